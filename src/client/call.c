@@ -121,8 +121,7 @@ void call_describe(const struct call *call, struct report *report)
     else if (call->opening)
         report->path = opening_path(call->opening);
     if (call->exchange && call->session)
-        report->findings =
-            call->exchange->findings ? call->exchange->findings : call->session->findings;
+        report->findings = call->exchange->findings;
 }
 
 enum io call_read(struct call *call, struct part *part, struct error *error)

@@ -45,6 +45,7 @@ static bool load(struct connector *connector, struct error *error)
         .flags = (options->witness ? FLAG_WITNESS : 0) | (options->read_only ? FLAG_READ_ONLY : 0),
         .distinct_suites = options->distinct_suites,
         .require_audit = options->require_audit,
+        .require_current = options->require_current,
         .allow_partial = options->allow_partial,
         .credential = options->credential,
     };

@@ -53,6 +53,17 @@ bool course_plan(struct course *course, const struct options *options, struct sp
     return false;
 }
 
+const char *course_objection(const struct course *course, const struct options *options)
+{
+    const char *method = course_method(course, options);
+    if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
+        return "a middlebox's redirect is followed only for GET and HEAD";
+    if (!options->follow_middlebox &&
+        !span_equal(course->next.authority, course_url(course)->authority))
+        return "a middlebox's redirect to another origin is followed only with --follow-middlebox";
+    return NULL;
+}
+
 void course_follow(struct course *course, unsigned status)
 {
     url_clear(&course->current);

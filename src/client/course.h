@@ -28,6 +28,10 @@ struct span redirect_location(const struct options *options, unsigned status, st
 /* Fails with CHECK_REDIRECTS or CHECK_URL. */
 MUST_CHECK bool course_plan(struct course *course, const struct options *options,
                             struct span location, struct error *error);
+
+/* After course_plan(), for a redirect that is a middlebox's: why it is not followed, or NULL. */
+const char *course_objection(const struct course *course, const struct options *options);
+
 void course_follow(struct course *course, unsigned status);
 
 /* Goes back to `first`. */

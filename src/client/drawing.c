@@ -26,6 +26,7 @@ enum frame {
 struct drawing {
     struct canvas canvas;
     const struct report *report;
+    const struct findings *findings; /* the report's; may be NULL */
     size_t width, box_width;
     enum frame frame;
     enum style border;
@@ -196,23 +197,40 @@ static void say_change(struct drawing *drawing, const struct change *change)
         [CHANGE_ADD] = "+ added", [CHANGE_CHANGE] = "~ changed", [CHANGE_REMOVE] = "- removed"};
     static const char *const parts[] = {
         [CHANGE_HEADER] = "header ", [CHANGE_TRAILER] = "trailer ", [CHANGE_BODY] = "body"};
-    say(drawing, "%-9s %s %s%s", actions[change->action], direction_name(change->direction),
-        parts[change->part], change->field ? change->field : "");
+    say(drawing, "%-9s %s %s%s%s%s", actions[change->action], direction_name(change->direction),
+        parts[change->part], change->field ? change->field : "",
+        drawing->report->path->tunnel ? " on the tunnel around the layers" : "",
+        change->hearsay ? " (hearsay)" : "");
 }
 
-/* A gateway that ends the channel is the source of what its server sent, which is no deed. */
-static bool answered_on_the_way(const struct report *report)
+/* What is to be said of a party that has no deed to show. It claims no more than was checked. */
+static void draw_no_deeds(struct drawing *drawing, size_t position)
 {
-    return report->findings->has_source && report->findings->source + 1 < report->path->count;
+    const struct findings *findings = drawing->findings;
+    const struct report *report = drawing->report;
+    if ((findings->answered && position > findings->source) || is_suspect(drawing, position) ||
+        (report->error && !findings->has_source))
+        return;
+    bool gateway = report->path->parties[position].role == ROLE_GATEWAY;
+
+    /* Changes to the request are known for certain from the far end alone. */
+    bool cut_short = findings->answered && findings->source + 1 < report->path->count;
+    say(drawing, "changed nothing%s%s",
+        report->error ? " in the part that was checked"
+        : cut_short   ? " in the response"
+                      : "",
+        gateway ? " (hearsay)" : "");
+    row(drawing, "did", gateway ? STYLE_NOTICE : STYLE_GOOD);
 }
 
 static void draw_deeds(struct drawing *drawing, size_t position)
 {
-    const struct findings *findings = drawing->report->findings;
-    bool answered_early = answered_on_the_way(drawing->report);
+    const struct findings *findings = drawing->findings;
+    const struct path *path = drawing->report->path;
     const char *label = "did";
-    if (answered_early && findings->source == position) {
-        say(drawing, "! made this response itself, in the server's place");
+    if (findings->answered && findings->source == position) {
+        say(drawing, "! made this response itself, in the server's place%s",
+            path->parties[position].role == ROLE_GATEWAY ? " (hearsay)" : "");
         row(drawing, label, STYLE_NOTICE);
         label = "";
     }
@@ -223,18 +241,14 @@ static void draw_deeds(struct drawing *drawing, size_t position)
             label = "";
         }
     }
-    if (!label[0] || (answered_early && position > findings->source) ||
-        is_suspect(drawing, position))
-        return;
-
-    /* Claim no more than was checked: changes to the request are known from the server alone. */
-    if (drawing->report->error && !findings->has_source)
-        return;
-    say(drawing, "changed nothing%s",
-        drawing->report->error ? " in the part that was checked"
-        : answered_early       ? " in the response"
-                               : "");
-    row(drawing, label, STYLE_GOOD);
+    if (report_is_undeclared(drawing->report, position)) {
+        if (findings->answered && position > findings->source)
+            return;
+        say(drawing, "? not known: it did not declare %s changes", label[0] ? "its" : "all its");
+        row(drawing, label, STYLE_NOTICE);
+    } else if (label[0]) {
+        draw_no_deeds(drawing, position);
+    }
 }
 
 static void draw_middlebox(struct drawing *drawing, size_t position, bool last)
@@ -257,10 +271,14 @@ static void draw_middlebox(struct drawing *drawing, size_t position, bool last)
 
     drawing->frame = FRAME_BOX;
     draw_trust(drawing, party);
+    if (party->trust != TRUST_NONE && !party->current) {
+        say(drawing, "not current: the audit of its release has holes");
+        row(drawing, "rules", STYLE_NOTICE);
+    }
     const struct grant *grant = path_grant(drawing->report->path, position);
     if (grant)
         draw_grant(drawing, grant, party->trust != TRUST_NONE);
-    if (drawing->report->findings)
+    if (drawing->findings)
         draw_deeds(drawing, position);
 
     canvas_glyph(canvas, border, last ? "╰──" : "╰─┬", last ? "+--" : "+-+");
@@ -313,6 +331,25 @@ static void draw_path(struct drawing *drawing, const struct path *path)
     gap(drawing, FRAME_NONE);
 }
 
+static void say_findings(struct drawing *drawing)
+{
+    const struct findings *findings = drawing->findings;
+    const struct path *path = drawing->report->path;
+    size_t hearsay = 0;
+    for (size_t i = 0; i < findings->change_count; i++)
+        hearsay += findings->changes[i].hearsay;
+    size_t logged = findings->change_count - hearsay;
+    if (findings->answered)
+        say(drawing, ", made by %s", path_party_name(path, findings->source));
+    else if (!findings->change_count)
+        say(drawing, path->beyond.present ? ", unchanged up to the gateway" : ", unchanged");
+    if (logged)
+        say(drawing, ", %zu permitted change%s%s", logged, logged == 1 ? "" : "s",
+            path->tunnel ? " on the tunnel" : "");
+    if (hearsay)
+        say(drawing, ", %zu change%s by hearsay", hearsay, hearsay == 1 ? "" : "s");
+}
+
 static void say_outcome(struct drawing *drawing)
 {
     const struct report *report = drawing->report;
@@ -335,20 +372,10 @@ static void say_outcome(struct drawing *drawing)
         say(drawing, "connected");
     if (report->path->confirmed)
         say(drawing, ", confirmed by a second path");
-    const struct findings *findings = report->findings;
-    if (!findings) {
-        if (report->path->verdict == VERDICT_PLAIN)
-            say(drawing, ", ordinary TLS with no audit");
-        return;
-    }
-    size_t changes = findings->change_count;
-    if (answered_on_the_way(report))
-        say(drawing, ", made by %s", path_party_name(report->path, findings->source));
-    else if (!changes)
-        say(drawing,
-            report->path->beyond.present ? ", unchanged up to the gateway" : ", unchanged");
-    if (changes)
-        say(drawing, ", %zu permitted change%s", changes, changes == 1 ? "" : "s");
+    if (drawing->findings)
+        say_findings(drawing);
+    else if (report->path->verdict == VERDICT_PLAIN)
+        say(drawing, ", ordinary TLS with no audit");
 }
 
 static void draw_verdict(struct drawing *drawing)
@@ -374,6 +401,7 @@ void drawing_put(struct buf *out, const struct report *report, const struct term
     struct drawing drawing = {
         .canvas = {.out = out, .terminal = terminal},
         .report = report,
+        .findings = report_findings(report),
         .width = width,
         .box_width = width < BOX_WIDTH_MAX ? width : BOX_WIDTH_MAX,
     };

@@ -20,7 +20,7 @@ static void note(struct fetch *fetch, const struct error *error, const struct pa
     const struct options *options = fetch->options;
     if (!check_is_refusal(fetch->outcome))
         fetch->outcome = error ? error->check : CHECK_NONE;
-    if (error && (!options->silent || options->show_error))
+    if (error && options_show_errors(options))
         failure_print(error, path, options);
 }
 
@@ -28,6 +28,10 @@ static bool conclude(struct fetch *fetch, const struct report *report, struct er
 {
     if (fetch->options->verbose)
         report_draw(report);
+    report_tell_answer(report, fetch->options);
+    const char *unfollowed = transfer_unfollowed(fetch->transfer);
+    if (unfollowed && options_show_errors(fetch->options))
+        fprintf(stderr, "hopseal-client: warning: %s\n", unfollowed);
     if (transfer_is_over(fetch->transfer))
         note(fetch, report->error, report->path);
     return reporter_append(&fetch->reporter, report, error);

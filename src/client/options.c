@@ -210,10 +210,11 @@ static bool load_policy(struct options *options, struct error *error)
 static bool settle(struct options *options, struct error *error)
 {
     options->include |= options->head;
-    options->require_audit |= options->required.count || options->read_only || options->witness ||
-                              options->distinct_suites || second_route_given(&options->second);
+    options->require_audit |= options->required.count || options->require_current ||
+                              options->read_only || options->witness || options->distinct_suites ||
+                              second_route_given(&options->second);
     options->known.second_path_counts = true;
-    options->known.quiet = options->silent && !options->show_error;
+    options->known.quiet = !options_show_errors(options);
     if (!options->known.file && (options->known.remember || options->known.accept_changes))
         return fail(error, CHECK_CONFIG, "--remember and --accept-changes need --known-origins");
     return check_needs(options, error) && check_conflicts(options, error) &&

@@ -40,7 +40,7 @@ struct options {
     const char *range;
     struct continuation continuation;
     uint64_t max_redirects, retries, retry_delay_ms;
-    bool head, include, fail, follow, retry_refused;
+    bool head, include, fail, follow, follow_middlebox, retry_refused;
 
     bool http1_only;
     struct host_port via; /* port 0 if not given */
@@ -54,7 +54,7 @@ struct options {
     bool cert_status;
     struct tls_policy tls;
     struct texts required; /* normalised */
-    bool allow_partial, require_audit, read_only, witness, distinct_suites;
+    bool allow_partial, require_audit, require_current, read_only, witness, distinct_suites;
 
     struct texts policy_files;
     struct policy *policy; /* the machine's, and those files */
@@ -70,6 +70,11 @@ struct options {
 /* Reads the NULL-terminated `arguments`, which lack the program's name. Fails with CHECK_CONFIG.
  * Call options_clear() whatever the result. */
 MUST_CHECK bool options_parse(struct options *options, char *const *arguments, struct error *error);
+
+static inline bool options_show_errors(const struct options *options)
+{
+    return !options->silent || options->show_error;
+}
 
 void options_clear(struct options *options);
 

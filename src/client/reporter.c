@@ -46,6 +46,18 @@ void reporter_close(struct reporter *reporter)
     reporter->path = NULL;
 }
 
+void report_tell_answer(const struct report *report, const struct options *options)
+{
+    size_t answerer = report_answerer(report);
+    if (!answerer || !report->status || !options_show_errors(options))
+        return;
+    fprintf(stderr, "hopseal-client: warning: %s %s, with status %u\n",
+            path_party_name(report->path, answerer),
+            report->findings->answered ? "answered in the server's place"
+                                       : "answered by writing this redirect",
+            report->status);
+}
+
 void report_draw(const struct report *report)
 {
     struct terminal terminal = terminal_of_stderr();

@@ -19,5 +19,8 @@ MUST_CHECK bool reporter_append(const struct reporter *reporter, const struct re
 
 void reporter_close(struct reporter *reporter);
 
+/* Says on stderr if the response is a middlebox's, unless messages are silenced. */
+void report_tell_answer(const struct report *report, const struct options *options);
+
 /* Draws the path on stderr. */
 void report_draw(const struct report *report);

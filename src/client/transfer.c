@@ -51,6 +51,7 @@ struct transfer {
     unsigned status;
     bool wanted; /* its body goes to the output */
     uint64_t discarded;
+    const char *unfollowed; /* why -L does not follow its redirect */
     enum sequel sequel;
     struct error error;
 };
@@ -189,6 +190,27 @@ static bool fail_status(struct transfer *transfer)
                 reason[0] ? " " : "", reason);
 }
 
+/* The name of the middlebox whose answer the response is, or NULL. */
+static const char *answerer_of(const struct transfer *transfer)
+{
+    struct report report = {.status = transfer->status};
+    call_describe(&transfer->call, &report);
+    size_t position = report_answerer(&report);
+    return position ? path_party_name(report.path, position) : NULL;
+}
+
+/* A middlebox's answer is never the content that was asked for, nor the rest of it. */
+static bool judge_answer(struct transfer *transfer, const char *answerer)
+{
+    if (transfer->options->fail)
+        return fail(&transfer->error, CHECK_STATUS, "the response has status %u, and is from %s",
+                    transfer->status, answerer);
+    return !transfer->resume.offset ||
+           fail(&transfer->error, CHECK_RESUME,
+                "cannot continue at %" PRIu64 ": the response has status %u, and is from %s",
+                transfer->resume.offset, transfer->status, answerer);
+}
+
 /* Decides what becomes of the response. False ends the exchange. */
 static bool take_final_head(struct transfer *transfer, const struct head *head, struct span fields)
 {
@@ -199,10 +221,18 @@ static bool take_final_head(struct transfer *transfer, const struct head *head, 
     if (!print_fields(transfer, status, fields))
         return false;
     struct span location = redirect_location(options, status, fields);
+    const char *answerer = answerer_of(transfer);
     if (location.len) {
-        transfer->sequel = SEQUEL_REDIRECT;
-        return course_plan(&transfer->course, options, location, &transfer->error);
+        if (!course_plan(&transfer->course, options, location, &transfer->error))
+            return false;
+        transfer->unfollowed = answerer ? course_objection(&transfer->course, options) : NULL;
+        if (!transfer->unfollowed) {
+            transfer->sequel = SEQUEL_REDIRECT;
+            return true;
+        }
     }
+    if (answerer && !judge_answer(transfer, answerer))
+        return false;
     if (options->fail && status >= 400 && !(status == 416 && transfer->resume.offset))
         return fail_status(transfer);
     /* Only now, past any redirects, is it known whose rules the part is under. */
@@ -356,6 +386,11 @@ bool transfer_is_over(const struct transfer *transfer)
     return !transfer->sequel;
 }
 
+const char *transfer_unfollowed(const struct transfer *transfer)
+{
+    return transfer->unfollowed;
+}
+
 static void start_pause(struct transfer *transfer)
 {
     char text[ERROR_TEXT_SIZE];
@@ -380,6 +415,7 @@ void transfer_go_on(struct transfer *transfer)
     transfer->sequel = SEQUEL_NONE;
     transfer->status = 0;
     transfer->wanted = false;
+    transfer->unfollowed = NULL;
     transfer->discarded = transfer->delivery.bytes = 0;
     transfer->error = (struct error){0};
     task_wake(&transfer->task);

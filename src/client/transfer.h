@@ -20,6 +20,9 @@ struct transfer *transfer_start(const struct transfer_settings *settings, struct
 /* False while an exchange runs. Then fills in `report`, which points into the transfer. */
 MUST_CHECK bool transfer_poll(const struct transfer *transfer, struct report *report);
 
+/* After a report: why -L did not follow the response's redirect, or NULL. */
+const char *transfer_unfollowed(const struct transfer *transfer);
+
 /* After a report: whether it was the last. If not, transfer_go_on() starts the next exchange. */
 bool transfer_is_over(const struct transfer *transfer);
 void transfer_go_on(struct transfer *transfer);

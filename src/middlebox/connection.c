@@ -23,29 +23,30 @@ bool is_gateway(const struct connection *connection)
     return grant_allows_gateway(grant) && grant_covers(grant, connection->visit.name);
 }
 
-static struct exchange *filter(struct visit *visit, enum direction direction,
+static struct exchange *filter(struct visit *visit, enum direction direction, struct findings *own,
                                struct exchange *exchange)
 {
     struct connection *connection = connection_of(visit);
-    const struct filters *filters = connection->route->filters;
-    if (!filters)
-        return exchange;
     const struct identity *client = path_client(visit->path);
-    connection->filter_context = (struct filter_context){.client = visit->peer,
-                                                         .path = visit->path,
-                                                         .origin = visit->name,
-                                                         .client_name = client ? client->name : ""};
-    return filters_apply(filters, direction, &connection->filter_context, exchange);
+    connection->filter_context =
+        (struct filter_context){.client = visit->peer,
+                                .path = visit->path,
+                                .origin = visit->name,
+                                .client_name = client ? client->name : "",
+                                .drops_claims = connection->handler == &gateway_handler};
+    return filters_apply(connection->route->filters, direction, &connection->filter_context, own,
+                         exchange);
 }
 
-struct exchange *filter_requests(struct visit *visit, struct exchange *exchange)
+struct exchange *filter_requests(struct visit *visit, struct request *request)
 {
-    return filter(visit, DIRECTION_REQUEST, exchange);
+    return filter(visit, DIRECTION_REQUEST, &request->own, request->exchange);
 }
 
-struct exchange *filter_responses(struct visit *visit, struct exchange *exchange)
+struct exchange *filter_responses(struct visit *visit, struct request *request,
+                                  struct exchange *answer)
 {
-    return filter(visit, DIRECTION_RESPONSE, exchange);
+    return filter(visit, DIRECTION_RESPONSE, &request->own, answer);
 }
 
 /* ---- Routing ---- */

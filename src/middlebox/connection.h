@@ -61,5 +61,6 @@ bool is_gateway(const struct connection *connection);
 MUST_CHECK enum io gateway_to_stock_server(struct connection *connection, struct pipe *stock);
 
 /* The route's filters, as filters_apply(). */
-struct exchange *filter_requests(struct visit *visit, struct exchange *exchange);
-struct exchange *filter_responses(struct visit *visit, struct exchange *exchange);
+struct exchange *filter_requests(struct visit *visit, struct request *request);
+struct exchange *filter_responses(struct visit *visit, struct request *request,
+                                  struct exchange *answer);

@@ -84,21 +84,34 @@ static enum io open_onward(struct visit *visit, struct request *request, struct 
     if (!check_authority(connection, request, error))
         return IO_FAILED;
     if ((gateway->pool || open_pool(connection, gateway)) &&
-        (*answer = pool_exchange(gateway->pool)) && (*answer = filter_responses(visit, *answer)))
+        (*answer = pool_exchange(gateway->pool))) {
+        exchange_declare(*answer, &request->own);
+        *answer = filter_responses(visit, request, *answer);
+    }
+    if (*answer)
         return IO_OK;
     fail_memory(error);
     return IO_FAILED;
 }
 
-static struct exchange *filter_claims_and_requests(struct visit *visit, struct exchange *exchange)
+static struct exchange *wrap(struct visit *visit, struct request *request)
 {
-    struct filter_context *context = &connection_of(visit)->filter_context;
-    context->path = visit->path;
-    exchange = filters_drop_claims(context, exchange);
-    return exchange ? filter_requests(visit, exchange) : NULL;
+    exchange_declare(request->exchange, &request->own);
+    return filter_requests(visit, request);
 }
 
-static const struct visit_ops ops = {.wrap = filter_claims_and_requests, .open = open_onward};
+/* For a stock client, the channel that we are an end of lies onward. */
+static void describe(struct visit *visit, const struct exchange *answer, struct report *report)
+{
+    const struct path *onward = pool_exchange_path(answer);
+    report->self = connection_of(visit)->middlebox->name;
+    if (onward && onward->before.present) {
+        report->path = onward;
+        report->findings = answer->findings;
+    }
+}
+
+static const struct visit_ops ops = {.wrap = wrap, .describe = describe, .open = open_onward};
 
 /* ---- For a stock client ---- */
 

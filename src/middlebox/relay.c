@@ -22,7 +22,7 @@ struct relay {
     struct middlebox_handshake *handshake;
 
     struct session *next;
-    struct path *path; /* our two segments, for the log */
+    struct path *path; /* as far as we know it */
 
     bool draining, doomed;
 };
@@ -36,7 +36,7 @@ static enum io open_next(struct visit *visit, struct request *request, struct ex
     enum io result = channel_continue(relay->next, request->exchange, answer);
     if (result == IO_WAIT)
         return IO_WAIT;
-    if (result == IO_OK && (*answer = filter_responses(visit, *answer)))
+    if (result == IO_OK && (*answer = filter_responses(visit, request, *answer)))
         return IO_OK;
     if (result == IO_OK)
         fail_memory(error);
@@ -54,8 +54,17 @@ static bool next_has_failed(struct visit *visit)
     return relay->doomed;
 }
 
-static const struct visit_ops ops = {
-    .wrap = filter_requests, .open = open_next, .is_fatal = next_has_failed, .never_replies = true};
+static void describe(struct visit *visit, const struct exchange *answer, struct report *report)
+{
+    (void)answer;
+    report->self = connection_of(visit)->middlebox->name;
+}
+
+static const struct visit_ops ops = {.wrap = filter_requests,
+                                     .describe = describe,
+                                     .open = open_next,
+                                     .is_fatal = next_has_failed,
+                                     .never_replies = true};
 
 /* ---- States ---- */
 
@@ -163,23 +172,16 @@ static enum io attest(struct connection *connection, struct relay *relay)
 static struct path *own_path(struct connection *connection, const struct relay *relay,
                              const struct middlebox_outcome *outcome)
 {
-    struct path *path = path_new(connection->visit.name);
+    struct path *path = middlebox_path(outcome, connection->visit.name,
+                                       connection->middlebox->credential->identity);
     if (!path)
         return NULL;
-    const struct tls_facts *next = tls_facts(relay->segment.pipe);
-    path->verdict = outcome->verdict;
-    if (outcome->client)
-        path->parties[0] =
-            (struct party){ROLE_CLIENT, TRUST_ANCHOR, identity_hold(outcome->client), false};
-    path->count = 3;
-    path->parties[1] =
-        (struct party){ROLE_MIDDLEBOX, TRUST_ANCHOR,
-                       identity_hold(connection->middlebox->credential->identity), false};
-    path->parties[2] = (struct party){next->peer->grant ? ROLE_MIDDLEBOX : ROLE_SERVER,
-                                      next->unanchored ? TRUST_ENDORSED : TRUST_ANCHOR,
-                                      identity_hold(next->peer), false};
-    path->segments[0] = tls_facts(connection->visit.pipe)->params;
-    path->segments[1] = next->params;
+    const struct tls_facts *facts = tls_facts(relay->segment.pipe);
+    struct party *next = &path->parties[path->self + 1];
+    next->identity = identity_hold(facts->peer);
+    next->trust = facts->unanchored ? TRUST_ENDORSED : TRUST_ANCHOR;
+    path->segments[path->self - 1] = tls_facts(connection->visit.pipe)->params;
+    path->segments[path->self] = facts->params;
     return path;
 }
 
@@ -192,7 +194,7 @@ static bool start_relaying(struct connection *connection, struct relay *relay,
         return fail_memory(&visit->error);
     pipe_write(relay->segment.pipe, buf_span(&visit->confirm));
     struct session *client;
-    bool ok = channel_relay(visit->pipe, relay->segment.pipe, outcome->flags, &outcome->keys,
+    bool ok = channel_relay(visit->pipe, relay->segment.pipe, relay->path, &outcome->keys,
                             &visit->settings->limits, connection->middlebox->name, &client,
                             &relay->next, &visit->error);
     visit->pipe = relay->segment.pipe = NULL;

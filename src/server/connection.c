@@ -52,8 +52,6 @@ static enum io serve_http(struct connection *connection)
         raw ? raw_session(visit->pipe, SIDE_SERVER, connection->path, &visit->error)
             : stock_session(visit->pipe, SIDE_SERVER, connection->path, &visit->settings->limits,
                             &visit->error);
-    if (session)
-        session->findings = connection->findings;
     return start_serving(connection, session, &answer_ops);
 }
 
@@ -198,6 +196,10 @@ void connection_nest(const struct connection *outer, struct exchange *exchange)
     const struct findings *findings = exchange->findings;
     struct pipe *pipe = tunnel_accept(exchange, &ignored);
     struct endpoints ends = {outer->visit.peer, outer->visit.local};
+    if (pipe && !findings_keep_for_layers(findings, outer->path, &ignored)) {
+        pipe_abort(pipe);
+        return;
+    }
     struct connection *inner = pipe ? begin(outer->visit.settings, pipe, &ends) : NULL;
     if (!inner)
         return;
@@ -205,7 +207,6 @@ void connection_nest(const struct connection *outer, struct exchange *exchange)
     inner->visit.stage = STAGE_TLS;
     inner->site = outer->site;
     visit_route(&inner->visit, &inner->site->label);
-    inner->findings = findings;
     inner->visit.path = inner->path = path_hold(outer->path);
     start_nest(inner);
 }

@@ -21,8 +21,7 @@ struct connection {
     struct path *path;
     struct server_handshake *handshake;
     struct nest nest;
-    const struct findings *findings; /* of the tunnel that it runs in, if any */
-    bool has_tunnel;                 /* a channel carries its inner layers only once */
+    bool has_tunnel; /* a channel carries its inner layers only once */
 };
 
 void server_accept(const struct service_settings *settings, struct pipe *pipe,

@@ -34,8 +34,9 @@ static void connect_all(const char *near, const char *far, unsigned flags)
     net.down[SERVER] = channel_endpoint(down[SERVER], SIDE_SERVER, net.parties.path, &keys[SERVER],
                                         &limits, "origin.test", &error);
     for (int i = NEAR; i <= FAR; i++)
-        assert_true(channel_relay(down[i], up[i], flags, &keys[i], &SESSION_LIMITS_DEFAULT, "relay",
-                                  &net.down[i], &net.up[i], &error));
+        assert_true(channel_relay(down[i], up[i], net.parties.path, &keys[i],
+                                  &SESSION_LIMITS_DEFAULT, "relay", &net.down[i], &net.up[i],
+                                  &error));
 }
 
 static int teardown(void **state)
@@ -143,7 +144,7 @@ static void a_large_body_waits_for_its_reader(void **state)
     assert_int_equal(received, total);
 }
 
-static void long_data_is_split_by_sources_and_writers(void **state)
+static void long_data_is_split_by_its_source(void **state)
 {
     (void)state;
     static char text[2 * PART_MAX + 2];
@@ -155,12 +156,12 @@ static void long_data_is_split_by_sources_and_writers(void **state)
     relay_request(call);
     assert_heard(call->down[SERVER], text);
 
-    talk_data(call->up[CLIENT], "short", true);
-    relay_changing(call->down[NEAR], call->up[NEAR], PART_DATA, span_of(text, sizeof text - 2));
+    /* A writer has to do that itself, since the order of the pieces matters. */
+    talk_data(call->up[CLIENT], "short", false);
+    relay_changing(call->down[NEAR], call->up[NEAR], PART_DATA, span_of(text, PART_MAX + 1));
     relay_request(call);
-    text[sizeof text - 2] = '$';
-    assert_heard(call->down[SERVER], text);
-    assert_changes(call->down[SERVER]->findings, "1 request body add; 1 request body change");
+    assert_int_equal(exchange_room(call->up[NEAR]), IO_FAILED);
+    assert_error(&call->up[NEAR]->error, CHECK_LIMIT, "payload");
 }
 
 static void receipts_reach_the_client(void **state)
@@ -350,7 +351,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         channel_test(everything_crosses_under_witness),
         channel_test(a_large_body_waits_for_its_reader),
-        channel_test(long_data_is_split_by_sources_and_writers),
+        channel_test(long_data_is_split_by_its_source),
         channel_test(receipts_reach_the_client),
         channel_test(only_an_idempotent_request_counts_as_unprocessed),
         channel_test(a_failed_check_ends_the_channel_and_is_passed_on),

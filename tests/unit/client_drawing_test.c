@@ -70,7 +70,7 @@ static void a_response_from_a_middlebox_says_nothing_of_those_beyond(void **stat
 {
     (void)state;
     struct path path = example_path();
-    struct findings findings = {.has_source = true, .source = 1};
+    struct findings findings = {.has_source = true, .source = 1, .answered = true};
     const char *text =
         draw((struct report){.path = &path, .findings = &findings, .status = 403}, 80);
     ASSERT_IN_ORDER(text, "first.test", "made this response", "second.test", "403 Forbidden",
@@ -106,8 +106,9 @@ static void long_and_odd_text_stays_inside_the_width(void **state)
     struct path path = example_path();
     path.parties[1].identity = &identity;
     memcpy(path.origin, name, sizeof name);
-    struct change change = {1, DIRECTION_REQUEST, CHANGE_HEADER, CHANGE_ADD, name};
-    struct findings findings = {true, 3, &change, 1};
+    struct change change = {1, DIRECTION_REQUEST, CHANGE_HEADER, CHANGE_ADD, name, false};
+    struct findings findings = {
+        .has_source = true, .source = 3, .changes = &change, .change_count = 1};
     struct error error = {.check = CHECK_PERMISSION, .suspects = 0xf};
     for (size_t columns = 40; columns <= 80; columns++) {
         struct span rest = span_text(

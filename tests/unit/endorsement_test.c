@@ -32,7 +32,7 @@ static void it_ends_with_the_endorsed_certificate(void **state)
     assert_client_refuses(CHECK_MIDDLEBOX_CERTIFICATE, "endorses has expired", AT(1));
     assert_false(settles());
     assert_passes(parties_confirm_blindly(&parties));
-    assert_refuses(parties_accept(&parties), CHECK_PATH, "endorses has expired", AT(1));
+    assert_refuses(parties_accept(&parties), CHECK_PATH, "endorses has expired", AT(0) | AT(1));
 }
 
 static void settling_needs_the_servers_signature_for_this_hello(void **state)

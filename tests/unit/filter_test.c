@@ -75,12 +75,14 @@ static const struct grant full = {.permissions = everything,
 static const struct filter_context context = {.client.v4.sin_family = AF_INET, .origin = "o.test"};
 static struct config *config;
 static struct exchange *filtered;
+static struct findings own;
 static struct error load_error;
 
 static const struct filters *load(const char *yaml, const struct grant *grant)
 {
     static const struct exchange_ops ops = {source_read, source_write, source_room, source_close};
     exchange_close(filtered, NULL);
+    findings_clear(&own);
     filtered = NULL;
     source.count = source.given = 0;
     source.exchange = (struct exchange){.ops = &ops};
@@ -99,7 +101,7 @@ static void start_as(const struct grant *grant, enum direction direction, const 
     const struct filters *filters = load(yaml, grant);
     if (!filters)
         FAIL("%s\n", load_error.message);
-    filtered = filters_apply(filters, direction, &context, &source.exchange);
+    filtered = filters_apply(filters, direction, &context, &own, &source.exchange);
 }
 
 static void on_request(const char *yaml)
@@ -117,6 +119,7 @@ static int tear_down(void **state)
 {
     exchange_close(filtered, NULL);
     config_release(config);
+    findings_clear(&own);
     filtered = NULL;
     config = NULL;
     return wire_teardown(state);
@@ -388,12 +391,14 @@ static void survives_each_failed_allocation(void **state)
         struct buf body = {0};
         assert_non_null(buf_reserve(&body, 100));
         countdown = failing;
-        filtered = filters_apply(filters, DIRECTION_REQUEST, &context, &source.exchange);
+        filtered = filters_apply(filters, DIRECTION_REQUEST, &context, &own, &source.exchange);
         enum io result = filtered ? read_body(&body) : IO_FAILED;
         left = countdown;
         countdown = 0;
-        assert_int_equal(result, left ? IO_END : IO_FAILED);
-        struct span wanted = span_first(span_text("a X sec"), left ? SIZE_MAX : buf_len(&body));
+        /* What cannot be noted for the log is said to be missing from it. */
+        bool whole = left || own.incomplete;
+        assert_int_equal(result, whole ? IO_END : IO_FAILED);
+        struct span wanted = span_first(span_text("a X sec"), whole ? SIZE_MAX : buf_len(&body));
         assert_true(span_equal(buf_span(&body), wanted));
         buf_clear(&body);
     }
@@ -413,7 +418,7 @@ static void no_failed_allocation_lets_a_refused_request_through(void **state)
             feed(PART_HEAD, GET, true);
             buf_release_pool();
             countdown = failing;
-            filtered = filters_apply(filters, DIRECTION_REQUEST, &context, &source.exchange);
+            filtered = filters_apply(filters, DIRECTION_REQUEST, &context, &own, &source.exchange);
             struct part part;
             enum io result = IO_FAILED;
             RUN_UNTIL(!filtered || (result = exchange_read(filtered, &part)) != IO_WAIT);

@@ -114,10 +114,33 @@ static void the_last_attestation_is_the_tls_peers(void **state)
     assert_passes(reach_client());
     struct attestations list = read_attestations();
     replace_attestations(bytes_of(&list.statements.items[0]), span_of(NULL, 0));
-    assert_refuses(parties_confirm(&parties), CHECK_ATTESTATION, "TLS peer, m1.test", 0);
+    assert_refuses(parties_confirm(&parties), CHECK_ORIGIN_CERTIFICATE, "m1.test is a middlebox",
+                   AT(1));
 
     parties.credentials[2] = pki_server(pki, "origin.test");
     assert_refuses(parties_attest_at(&parties, 1), CHECK_ATTESTATION, "TLS peer, origin.test", 0);
+}
+
+static void a_middlebox_attests_with_the_key_and_name_that_it_showed(void **state)
+{
+    (void)state;
+    start_path(2);
+    assert_passes(reach_client());
+    struct attestations list = read_attestations();
+    replace_attestations(bytes_of(&list.statements.items[0]), bytes_of(&list.statements.items[1]));
+    assert_refuses(parties_confirm(&parties), CHECK_ATTESTATION, "key of the TLS peer, m1.test",
+                   AT(1));
+    assert_string_equal(path_party_name(client_handshake_path(parties.client), 1), "m1.test");
+
+    /* The same key, under a name of its own choosing. */
+    const struct credential *shown = parties.credentials[1];
+    struct identity renamed = *shown->identity;
+    strcpy(renamed.name, "other.test");
+    renamed.chain = parties.credentials[2]->identity->chain;
+    assert_passes(reach_client());
+    assert_false(attestations_read(buf_span(&parties.attestations), &parties.hello, &renamed, &list,
+                                   &parties.error));
+    assert_error(&parties.error, CHECK_ATTESTATION, "name of the TLS peer, other.test");
 }
 
 static void a_stripped_neighbour_is_caught(void **state)
@@ -168,7 +191,7 @@ static void only_critical_extensions_have_to_be_known(void **state)
     forge_last((struct forgery){ROLE_MIDDLEBOX, .extensions = span_of("\x80\1\0\0", 4)});
     assert_refuses(parties_confirm(&parties), CHECK_ATTESTATION, "extension 0x8001", AT(1));
     forge_last((struct forgery){ROLE_MIDDLEBOX, .extensions = span_of("\0\1\0\0\0\1\0\0", 8)});
-    assert_refuses(parties_confirm(&parties), CHECK_ATTESTATION, "malformed", 0);
+    assert_refuses(parties_confirm(&parties), CHECK_ATTESTATION, "malformed", AT(1));
 }
 
 static void an_attestation_is_whole_and_signed(void **state)
@@ -198,11 +221,11 @@ static void roles_and_flags_have_their_places(void **state)
     (void)state;
     start_path(1);
     forge_last((struct forgery){.role = ROLE_SERVER});
-    assert_refuses(parties_confirm(&parties), CHECK_ATTESTATION, "other than the first", 0);
+    assert_refuses(parties_confirm(&parties), CHECK_ATTESTATION, "other than the first", AT(1));
     forge_last((struct forgery){.role = ROLE_CLIENT});
-    assert_refuses(parties_confirm(&parties), CHECK_ATTESTATION, "malformed", 0);
+    assert_refuses(parties_confirm(&parties), CHECK_ATTESTATION, "malformed", AT(1));
     forge_last((struct forgery){ROLE_MIDDLEBOX, .flags = FLAG_WITNESS});
-    assert_refuses(parties_confirm(&parties), CHECK_ATTESTATION, "malformed", 0);
+    assert_refuses(parties_confirm(&parties), CHECK_ATTESTATION, "malformed", AT(1));
 
     start_path(0);
     forge_last((struct forgery){ROLE_SERVER, .flags = FLAG_READ_ONLY});
@@ -237,7 +260,7 @@ static void a_seventeenth_middlebox_is_refused(void **state)
     assert_passes(reach_client());
     struct attestations list = read_attestations();
     replace_attestations(list.all, bytes_of(&list.statements.items[MIDDLEBOXES_MAX]));
-    assert_refuses(parties_confirm(&parties), CHECK_LIMIT, "more than 16", 0);
+    assert_refuses(parties_confirm(&parties), CHECK_LIMIT, "more than 16", AT(1));
 
     assert_passes(reach_client());
     parties.credentials[2] = parties.credentials[1];
@@ -334,6 +357,7 @@ int main(void)
         cmocka_unit_test(a_changed_hello_is_caught),
         cmocka_unit_test(a_certificate_without_its_key_is_caught),
         cmocka_unit_test(the_last_attestation_is_the_tls_peers),
+        cmocka_unit_test(a_middlebox_attests_with_the_key_and_name_that_it_showed),
         cmocka_unit_test(a_stripped_neighbour_is_caught),
         cmocka_unit_test(the_reports_of_a_segment_have_to_match),
         cmocka_unit_test(no_two_segments_share_a_binding),

@@ -111,12 +111,18 @@ static void the_origin_needs_its_own_certificate(void **state)
         pki_server(pki, "other.test"),
         pki_server(stranger, "origin.test"),
         pki_issue(pki, (struct pki_order){.names = "origin.test", .expired = true}),
-        pki_middlebox(pki, "origin.test", "gateway"),
     };
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {
         parties.credentials[2] = wrong[i];
-        assert_client_refuses(CHECK_ORIGIN_CERTIFICATE, "server (origin.test): ", 0);
+        assert_client_refuses(CHECK_ORIGIN_CERTIFICATE, "server (origin.test): ", AT(1));
     }
+
+    /* Whoever is next to a middlebox that poses as the server refuses it, and can name it. */
+    parties.credentials[2] = pki_middlebox(pki, "origin.test", "gateway");
+    assert_refuses(reach_client(), CHECK_ORIGIN_CERTIFICATE, "attests as the server", 0);
+    start_path(0);
+    parties.credentials[1] = pki_middlebox(pki, "origin.test", "gateway");
+    assert_client_refuses(CHECK_ORIGIN_CERTIFICATE, "attests as the server", AT(1));
 }
 
 static void a_middlebox_needs_a_certificate_for_the_origin(void **state)
@@ -131,7 +137,8 @@ static void a_middlebox_needs_a_certificate_for_the_origin(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {
         parties.credentials[2] = wrong[i];
-        assert_client_refuses(CHECK_MIDDLEBOX_CERTIFICATE, "middlebox 2 (cdn.test): ", AT(2));
+        assert_client_refuses(CHECK_MIDDLEBOX_CERTIFICATE,
+                              "middlebox 2 (cdn.test): ", AT(1) | AT(2));
     }
 
     const struct path *path = client_handshake_path(parties.client);
@@ -156,17 +163,17 @@ static void the_server_takes_vouched_middleboxes_only_if_told_to(void **state)
     (void)state;
     start_path(1);
     parties.server_policy.middlebox_anchors = stranger->anchors;
-    assert_server_refuses(CHECK_PATH, "middlebox 1 (m1.test): unknown middleboxes", AT(1));
+    assert_server_refuses(CHECK_PATH, "middlebox 1 (m1.test): unknown middleboxes", AT(0) | AT(1));
     parties.server_policy.accept_vouched = true;
     assert_passes(parties_run(&parties));
     assert_int_equal(server_handshake_path(parties.server)->parties[1].trust, TRUST_VOUCHED);
     assert_keys_agree();
 
     parties.credentials[1] = pki_server(pki, "m1.test");
-    assert_both_refuse(CHECK_MIDDLEBOX_CERTIFICATE, "middlebox 1", AT(1), AT(1));
+    assert_both_refuse(CHECK_MIDDLEBOX_CERTIFICATE, "middlebox 1", AT(1), AT(0) | AT(1));
     parties.credentials[1] =
         pki_issue(pki, (struct pki_order){CERT_MIDDLEBOX, "m1.test", .origins = "other.test"});
-    assert_both_refuse(CHECK_MIDDLEBOX_CERTIFICATE, "middlebox 1", AT(1), AT(1));
+    assert_both_refuse(CHECK_MIDDLEBOX_CERTIFICATE, "middlebox 1", AT(1), AT(0) | AT(1));
 }
 
 static void require(const char *const *names, size_t count)
@@ -334,7 +341,7 @@ static void a_gateway_stands_for_a_stock_server(void **state)
     parties.client_policy.flags = FLAG_READ_ONLY;
     assert_client_refuses(CHECK_VERDICT, "read-only", AT(2));
     parties.credentials[2] = pki_middlebox(pki, "gw.test", "respond");
-    assert_client_refuses(CHECK_MIDDLEBOX_CERTIFICATE, "lacks the permission", AT(2));
+    assert_client_refuses(CHECK_MIDDLEBOX_CERTIFICATE, "lacks the permission", AT(1) | AT(2));
 }
 
 static void a_gateway_stands_for_a_stock_client(void **state)

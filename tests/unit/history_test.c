@@ -82,7 +82,7 @@ static void a_tag_holds_for_one_exchange(void **state)
     struct trip *trip = in_body("", "");
     trip->writers[NEAR].number++;
     trip_make(trip, SERVER, PART_DATA, "body", true);
-    assert_refused(trip, CHECK_RECORD_TAG, "1", "the tag of near.test");
+    assert_refused(trip, CHECK_RECORD_TAG, "12", "the tag of near.test");
 }
 
 static void a_tag_covers_type_and_flags(void **state)

@@ -130,8 +130,8 @@ static void connect_all(struct station stations[PARTY_COUNT], size_t failing)
     stations[SERVER].down = channel_endpoint(down[SERVER], SIDE_SERVER, confirmed.path,
                                              &keys[SERVER], limits, "server", &error);
     for (int i = NEAR; i <= FAR; i++)
-        (void)!channel_relay(down[i], up[i], 0, &keys[i], limits, "relay", &stations[i].down,
-                             &stations[i].up, &error);
+        (void)!channel_relay(down[i], up[i], confirmed.path, &keys[i], limits, "relay",
+                             &stations[i].down, &stations[i].up, &error);
 }
 
 static void say(struct exchange *exchange, const struct buf *head)

@@ -191,8 +191,8 @@ static void the_most_changes_fit_in_receipts(void **state)
     char name[CHANGE_FIELD_MAX + 1];
     for (size_t i = 0; i < CHANGES_MAX; i++) {
         snprintf(name, sizeof name, "%0*zu", CHANGE_FIELD_MAX, i);
-        struct stated_change change = {1, DIRECTION_REQUEST, CHANGE_HEADER, CHANGE_ADD,
-                                       span_text(name)};
+        struct stated_change change = {1,          DIRECTION_REQUEST, CHANGE_HEADER,
+                                       CHANGE_ADD, span_text(name),   false};
         assert_true(findings_add(&findings, i, &change, &error));
     }
     size_t read = 0;

@@ -40,11 +40,14 @@ static void an_audited_exchange(void **state)
         pki_issue(pki, (struct pki_order){CERT_MIDDLEBOX, "waf.test", .service = "firewall",
                                           .permissions = "response-header:via request-body"});
     assert_passes(parties_run(&parties));
-    struct change changes[] = {{1, DIRECTION_RESPONSE, CHANGE_HEADER, CHANGE_ADD, "via"},
-                               {1, DIRECTION_REQUEST, CHANGE_BODY, CHANGE_CHANGE, NULL}};
+    struct change changes[] = {{1, DIRECTION_RESPONSE, CHANGE_HEADER, CHANGE_ADD, "via", false},
+                               {1, DIRECTION_REQUEST, CHANGE_BODY, CHANGE_CHANGE, NULL, false}};
     struct report report = {.method = span_text("GET"),
                             .path = client_handshake_path(parties.client),
-                            .findings = &(struct findings){true, 2, changes, 2},
+                            .findings = &(struct findings){.has_source = true,
+                                                           .source = 2,
+                                                           .changes = changes,
+                                                           .change_count = 2},
                             .status = 200,
                             .bytes = 5000000000,
                             .error = &(struct error){0}};
@@ -54,7 +57,7 @@ static void an_audited_exchange(void **state)
     assert_member(&report, "bytes", "5000000000");
     assert_member(&report, "path",
                   "[{'name':'waf.test','role':'middlebox','trust':'anchor','service':'firewall',"
-                  "'permissions':['response-header:via','request-body']},"
+                  "'permissions':['response-header:via','request-body'],'current':true},"
                   "{'name':'origin.test','role':'server','trust':'anchor'}]");
     assert_member(&report, "segments",
                   "[{'tls':'1.3','cipher':'TLS_AES_128_GCM_SHA256','group':'X25519'},"
@@ -84,9 +87,9 @@ static void hearsay_is_marked(void **state)
     assert_member(&report, "path",
                   "[{'name':'alice','role':'client','trust':'hearsay'},"
                   "{'name':'in.test','role':'gateway','trust':'anchor','service':null,"
-                  "'permissions':['gateway']},"
+                  "'permissions':['gateway'],'current':true},"
                   "{'name':'out.test','role':'gateway','trust':null,'service':null,"
-                  "'permissions':['gateway']},"
+                  "'permissions':['gateway'],'current':true},"
                   "{'name':'origin.test','role':'server','trust':'hearsay'}]");
     assert_member(
         &report, "segments",

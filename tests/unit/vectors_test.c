@@ -2,6 +2,8 @@
 #include <jansson.h>
 #include <openssl/pem.h>
 
+#include "common/audit/answer.h"
+#include "common/audit/declaration.h"
 #include "common/audit/notice.h"
 #include "common/audit/receipt.h"
 #include "common/audit/verifier.h"
@@ -248,6 +250,46 @@ static void a_channel_between_two_gateways(void **state)
     check_handshake(member(member(vectors, "handshakes"), "gateways"));
 }
 
+static void the_statement_of_an_answer(void **state)
+{
+    (void)state;
+    json_t *outputs =
+        member(member(member(member(vectors, "handshakes"), "audited"), "exchange"), "outputs");
+    struct buf wire = {0}, statement = {0};
+    buf_put(&wire, unhex(json_array_get(member(outputs, "request"), 0)));
+    struct record record = record_in(&wire);
+    struct tagger tagger;
+    assert_passes(
+        tagger_init(&tagger, &(struct keyring){0}, DIRECTION_RESPONSE, 0, &parties.error) &&
+        answer_write(&statement, &tagger, &record, &parties.error));
+    assert_hex(buf_span(&statement), member(outputs, "answer"));
+    tagger_clear(&tagger);
+    buf_clear(&statement);
+    buf_clear(&wire);
+}
+
+static void a_declaration(void **state)
+{
+    (void)state;
+    json_t *vector = member(vectors, "declaration"), *changes = member(vector, "changes");
+    struct findings own = {0};
+    for (size_t i = 0; i < json_array_size(changes); i++) {
+        json_t *change = json_array_get(changes, i);
+        findings_note(
+            &own, &(struct stated_change){
+                      .direction = (enum direction)json_integer_value(json_array_get(change, 0)),
+                      .part = (enum change_part)json_integer_value(json_array_get(change, 1)),
+                      .action = (enum change_action)json_integer_value(json_array_get(change, 2)),
+                      .field = span_text(json_string_value(json_array_get(change, 3)))});
+    }
+    struct buf value = {0};
+    declaration_write(&value, &(struct declarer){.own = &own, .direction = DIRECTION_RESPONSE},
+                      number_of(vector, "flags"));
+    assert_hex(buf_span(&value), member(member(vector, "outputs"), "value"));
+    buf_clear(&value);
+    findings_clear(&own);
+}
+
 static void a_notice(void **state)
 {
     (void)state;
@@ -289,6 +331,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_audited_channel_and_its_exchange),
         cmocka_unit_test(a_channel_between_two_gateways),
+        cmocka_unit_test(the_statement_of_an_answer),
+        cmocka_unit_test(a_declaration),
         cmocka_unit_test(a_notice),
     };
     return cmocka_run_group_tests(tests, load_vectors, free_vectors);

@@ -118,8 +118,7 @@ static bool start(struct door *door, struct error *error)
     connector_free(trial);
     return loads && catch_signals(door, error) &&
            reporter_open(&door->daemon.reporter, options, error) &&
-           ((options->silent && !options->show_error) || log_open(NULL, error)) &&
-           start_listening(door, error);
+           (!options_show_errors(options) || log_open(NULL, error)) && start_listening(door, error);
 }
 
 static struct user *user_of(struct door *door, int line, struct error *error)

@@ -188,6 +188,10 @@ static const struct rule *cause_of(const struct ruling *ruling, const struct pat
     case CHECK_ORIGIN_CERTIFICATE:
     case CHECK_MIDDLEBOX_CERTIFICATE:
         return hint ? NULL : behind_anchors(ruling, path, error);
+    case CHECK_PATH:
+        return known && !hint && path_find_outdated(path) < path->count
+                   ? demands_on(demands, RULE_REQUIRE_CURRENT)
+                   : NULL;
     case CHECK_READ_ONLY:
         return demands_on(demands, RULE_READ_ONLY);
     case CHECK_WITNESS:

@@ -202,8 +202,9 @@ const struct rule *demands_on(const struct demands *demands, enum rule_kind kind
 const struct rule *demands_against(const struct demands *demands, enum verdict verdict)
 {
     static const enum rule_kind need_audit[] = {
-        RULE_NO_PLAIN,        RULE_REQUIRE,        RULE_READ_ONLY,        RULE_WITNESS,
-        RULE_DISTINCT_SUITES, RULE_SECOND_ADDRESS, RULE_SECOND_INTERFACE, RULE_SECOND_PROXY};
+        RULE_NO_PLAIN,       RULE_REQUIRE,          RULE_REQUIRE_CURRENT,
+        RULE_READ_ONLY,      RULE_WITNESS,          RULE_DISTINCT_SUITES,
+        RULE_SECOND_ADDRESS, RULE_SECOND_INTERFACE, RULE_SECOND_PROXY};
     const struct rule *rule = NULL;
     if (verdict == VERDICT_PARTIAL) {
         rule = demands_on(demands, RULE_NO_PARTIAL);

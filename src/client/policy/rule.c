@@ -285,6 +285,7 @@ static const struct key {
     {"verdicts", RULE_NO_PLAIN, read_verdicts_for_plain},
     {"verdicts", RULE_NO_PARTIAL, read_verdicts_for_partial},
     {"require", RULE_REQUIRE, read_names},
+    {"require-current", RULE_REQUIRE_CURRENT, read_switch},
     {"read-only", RULE_READ_ONLY, read_switch},
     {"witness", RULE_WITNESS, read_switch},
     {"distinct-suites", RULE_DISTINCT_SUITES, read_switch},

@@ -15,6 +15,7 @@ enum rule_kind {
     RULE_NO_PLAIN,         /* on */
     RULE_NO_PARTIAL,       /* on */
     RULE_REQUIRE,          /* texts: normalised names */
+    RULE_REQUIRE_CURRENT,  /* on */
     RULE_READ_ONLY,        /* on */
     RULE_WITNESS,          /* on */
     RULE_DISTINCT_SUITES,  /* on */

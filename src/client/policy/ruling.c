@@ -170,6 +170,7 @@ void ruling_apply(const struct ruling *ruling, struct opening_settings *settings
     if (first[SUBJECT_MIDDLEBOXES].anchors)
         policy->middlebox_anchors = first[SUBJECT_MIDDLEBOXES].anchors;
     policy->require_audit |= demands_against(demands, VERDICT_PLAIN) != NULL;
+    policy->require_current |= demands_on(demands, RULE_REQUIRE_CURRENT) != NULL;
     policy->allow_partial &= !demands_against(demands, VERDICT_PARTIAL);
     policy->flags |= (demands_on(demands, RULE_READ_ONLY) ? FLAG_READ_ONLY : 0) |
                      (demands_on(demands, RULE_WITNESS) ? FLAG_WITNESS : 0);

@@ -21,7 +21,7 @@ void local_join(struct local *local, struct resident *resident, void (*drop)(str
 
 static void complain(const struct local *local, const struct error *error, const struct path *path)
 {
-    if (!local->options->silent || local->options->show_error)
+    if (options_show_errors(local->options))
         failure_print(error, path, local->options);
 }
 
@@ -29,6 +29,7 @@ void local_report(struct local *local, const struct report *report)
 {
     struct report explained = *report;
     struct error cause, error;
+    report_tell_answer(report, local->options);
     if (report->error) {
         cause = *report->error;
         explained.error = &cause;

@@ -26,22 +26,29 @@ static struct span leaf_of(struct span chain)
     return read_block(&reader, 2);
 }
 
+/* A middlebox that could attest under another name, or as the server, could keep its own name off
+ * the suspects of the refusal that follows. */
 static bool check_peer(const struct statement *last, const struct identity *peer,
                        struct error *error)
 {
+    if (last->role == ROLE_SERVER && peer->grant)
+        return fail(error, CHECK_ORIGIN_CERTIFICATE, "%s is a middlebox, and attests as the server",
+                    peer->name);
     /* The same bytes hold the same key, which spares nearly every connection a costly parse. */
     if (span_equal(leaf_of(last->chain), leaf_of(peer->chain)))
         return true;
     struct identity *attested = identity_parse(last->chain, CHECK_ATTESTATION, error);
     if (!attested)
         return false;
-    bool same = memcmp(attested->spki_sha256, peer->spki_sha256, SPKI_HASH_SIZE) == 0;
-    if (!same)
+    const char *lacks = !identity_same_key(attested, peer)                       ? "key"
+                        : peer->grant && strcmp(attested->name, peer->name) != 0 ? "name"
+                                                                                 : NULL;
+    if (lacks)
         error_set(error, CHECK_ATTESTATION,
-                  "the last attestation is by %s and does not carry the key of the TLS peer, %s",
-                  attested->name, peer->name);
+                  "the last attestation is by %s and does not carry the %s of the TLS peer, %s",
+                  attested->name, lacks, peer->name);
     identity_release(attested);
-    return same;
+    return !lacks;
 }
 
 bool attestations_read(struct span message, const struct hello *hello, const struct identity *peer,

@@ -15,7 +15,7 @@ struct attestations {
     struct transcript transcript; /* after the last */
 };
 
-/* Checks the layout, the roles, and that the last attestation carries the key of the TLS `peer`. */
+/* Checks the layout, the roles, and that the last attestation is that of the TLS `peer`. */
 MUST_CHECK bool attestations_read(struct span message, const struct hello *hello,
                                   const struct identity *peer, struct attestations *attestations,
                                   struct error *error);

@@ -40,11 +40,12 @@ const struct hello *client_handshake_hello(const struct client_handshake *handsh
  * writes confirm. */
 MUST_CHECK bool client_handshake_finish(struct client_handshake *handshake,
                                         struct span attestations, const struct tls_params *segment,
-                                        const struct identity *peer, struct buf *out,
+                                        struct identity *peer, struct buf *out,
                                         struct keyring *keys, struct error *error);
 
 /* Borrowed; path_hold() keeps it. After a failed finish it is the path as the messages claimed it,
- * for reports: `count` is 0 if they were unreadable, and unverified parties have TRUST_NONE. */
+ * for reports, and unverified parties have TRUST_NONE. If they were unreadable, it ends at the
+ * middlebox that sent them, or else `count` is 0. */
 struct path *client_handshake_path(const struct client_handshake *handshake);
 
 /* After a finish that went well: T as of the server's attestation, which a second path compares. */
@@ -75,12 +76,23 @@ struct middlebox_outcome {
     unsigned flags;          /* those of a path */
     enum verdict verdict;    /* as the ends claim it: partial if either is a gateway */
     struct identity *client; /* owned by the caller; NULL unless `clients` verified it */
+
+    /* The path as the messages claim it. */
+    size_t parties;
+    enum role first, last;
+    bool first_is_current, next_is_current;
 };
 
 /* Checks confirm, which is then relayed as it is. `clients` may be NULL. */
 MUST_CHECK bool middlebox_handshake_finish(struct middlebox_handshake *handshake,
                                            struct span confirm, const struct client_policy *clients,
                                            struct middlebox_outcome *outcome, struct error *error);
+
+/* The path as a middlebox knows it: every position, but only the identities of the client, if it
+ * was verified, and `own`. The caller may add its next hop's and its segments. NULL for lack of
+ * memory. */
+struct path *middlebox_path(const struct middlebox_outcome *outcome, const char *origin,
+                            struct identity *own);
 
 void middlebox_handshake_free(struct middlebox_handshake *handshake);
 

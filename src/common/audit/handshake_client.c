@@ -64,8 +64,22 @@ static bool write_confirm(const struct handshake_end *end, const struct path_che
     return ok;
 }
 
+/* An honest middlebox passes on only attestations that it could read. */
+static void suspect_peer(struct handshake_end *end, const struct tls_params *segment,
+                         struct identity *peer, struct error *error)
+{
+    if (!peer->grant || error->check == CHECK_INTERNAL)
+        return;
+    struct path *path = end->path;
+    path->count = 2;
+    path->parties[0].role = end->own.role;
+    path->parties[1] = (struct party){.role = ROLE_MIDDLEBOX, .identity = identity_hold(peer)};
+    path->segments[0] = *segment;
+    error->suspects = suspect_at(1);
+}
+
 bool client_handshake_finish(struct client_handshake *handshake, struct span attestations,
-                             const struct tls_params *segment, const struct identity *peer,
+                             const struct tls_params *segment, struct identity *peer,
                              struct buf *out, struct keyring *keys, struct error *error)
 {
     struct handshake_end *end = &handshake->end;
@@ -73,8 +87,10 @@ bool client_handshake_finish(struct client_handshake *handshake, struct span att
     struct attestations list;
     errno = 0;
     if (!handshake_end_is_fresh(end, error) ||
-        !attestations_read(attestations, &handshake->hello, peer, &list, error))
+        !attestations_read(attestations, &handshake->hello, peer, &list, error)) {
+        suspect_peer(end, segment, peer, error);
         return handshake_end_finish(end, false, keys, error);
+    }
 
     handshake->at_server = list.statements.items[0].transcript;
     end->own.server_side = *segment;

@@ -7,6 +7,7 @@ bool handshake_end_start(struct handshake_end *end, enum statement_form form,
     bool at_client = form == FORM_CONFIRM;
     end->own.form = form;
     end->own.role = at_client ? ROLE_CLIENT : ROLE_SERVER;
+    end->own.abilities = OWN_ABILITIES;
     end->path = path_new(origin);
     if (!end->path)
         return fail_memory(error);

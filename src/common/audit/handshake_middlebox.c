@@ -9,7 +9,7 @@
 struct middlebox_handshake {
     uint8_t send[2][KEY_SIZE];
     unsigned flags;
-    bool ends_at_gateway;
+    bool ends_at_gateway, next_is_current;
     struct transcript transcript; /* after our attestation */
 
     /* The middleboxes' attestations that we sent, with which confirm has to start. */
@@ -51,10 +51,13 @@ static bool attest(struct middlebox_handshake *handshake, const struct ephemeral
     const struct statement *server = &list.statements.items[0];
     handshake->flags = view->hello->flags | server->flags;
     handshake->ends_at_gateway = server->role == ROLE_GATEWAY;
+    handshake->next_is_current =
+        list.statements.items[list.statements.count - 1].abilities & ABILITY_CURRENT;
     handshake->transcript = list.transcript;
 
     struct statement own = {.form = FORM_ATTESTATION,
                             .role = ROLE_MIDDLEBOX,
+                            .abilities = OWN_ABILITIES,
                             .client_side = *view->client_side,
                             .server_side = *view->server_side};
     EVP_PKEY *key = share_new(ephemeral->key, own.share, error);
@@ -118,11 +121,40 @@ bool middlebox_handshake_finish(struct middlebox_handshake *handshake, struct sp
     if (clients && clients->anchors && !path_check_client(client, clients, &outcome->client, error))
         return excuse_if_starved(error);
 
-    bool partial = handshake->ends_at_gateway || client->role == ROLE_GATEWAY;
+    outcome->parties = statements.count;
+    outcome->first = client->role;
+    outcome->last = handshake->ends_at_gateway ? ROLE_GATEWAY : ROLE_SERVER;
+    outcome->first_is_current = client->abilities & ABILITY_CURRENT;
+    outcome->next_is_current = handshake->next_is_current;
+    bool partial = outcome->first == ROLE_GATEWAY || outcome->last == ROLE_GATEWAY;
     outcome->verdict = partial ? VERDICT_PARTIAL : VERDICT_AUDITED;
     outcome->keys.position = statements.count - through_ours;
     memcpy(outcome->keys.send, handshake->send, sizeof handshake->send);
     return true;
+}
+
+struct path *middlebox_path(const struct middlebox_outcome *outcome, const char *origin,
+                            struct identity *own)
+{
+    struct path *path = path_new(origin);
+    if (!path)
+        return NULL;
+    path->verdict = outcome->verdict;
+    path->flags = outcome->flags;
+    path->count = outcome->parties;
+    path->self = outcome->keys.position;
+    for (size_t i = 1; i + 1 < path->count; i++)
+        path->parties[i].role = ROLE_MIDDLEBOX;
+    path->parties[0] = (struct party){.role = outcome->first, .current = outcome->first_is_current};
+    path->parties[path->count - 1].role = outcome->last;
+    if (outcome->client) {
+        path->parties[0].identity = identity_hold(outcome->client);
+        path->parties[0].trust = TRUST_ANCHOR;
+    }
+    path->parties[path->self] =
+        (struct party){ROLE_MIDDLEBOX, TRUST_ANCHOR, identity_hold(own), .current = true};
+    path->parties[path->self + 1].current = outcome->next_is_current;
+    return path;
 }
 
 void middlebox_handshake_free(struct middlebox_handshake *handshake)

@@ -84,7 +84,7 @@ static bool finish(struct server_handshake *handshake, struct span message, stru
     if (!check_mac(handshake, &confirm, &transcript, keys, error)) {
         path_check_abandon(&checker);
         if (check_is_refusal(error->check))
-            error->suspects = suspects_between(0, self) & ~suspects_between(self, self);
+            error->suspects = suspects_between(0, self) & ~suspect_at(self);
         return false;
     }
     return path_check_run(&checker) && handshake_end_derive(end, &checker, keys);

@@ -4,14 +4,14 @@
 
 uint32_t log_senders(const struct log_checker *checker)
 {
-    uint32_t responders = suspects_between(1, checker->path->count - 1);
-    return checker->direction == DIRECTION_RESPONSE ? responders : responders >> 1;
+    size_t receiver = checker->direction == DIRECTION_RESPONSE ? 0 : checker->path->count - 1;
+    return path_senders(checker->path, receiver, checker->direction);
 }
 
 bool log_blame(const struct log_checker *checker, uint32_t suspects, struct error *error)
 {
     if (error->check != CHECK_INTERNAL)
-        error->suspects = suspects & ~(1U << (checker->path->count - 1));
+        error->suspects = suspects & log_senders(checker);
     return false;
 }
 
@@ -27,22 +27,29 @@ static const char *owner_name(const struct log_checker *checker, const struct hi
     return path_party_name(checker->path, history->owners[index]);
 }
 
-static bool read_entries(const struct log_checker *checker, const struct record *record,
-                         struct history *history)
+bool history_split(struct span bytes, size_t most, struct history *history)
 {
-    size_t senders = checker->path->count - 1;
-    struct reader log = reader_of(record->log);
-    for (history->count = 0; history->count < senders && reader_more(&log); history->count++) {
+    struct reader log = reader_of(bytes);
+    for (history->count = 0; history->count < most && reader_more(&log); history->count++) {
         struct entry *entry = &history->entries[history->count];
         if (!entry_read(&log, entry) || (entry->kind == ENTRY_SOURCE) != (history->count == 0))
             return false;
     }
+    return history->count > 0 && reader_done(&log);
+}
+
+static bool read_entries(const struct log_checker *checker, const struct record *record,
+                         struct history *history)
+{
+    size_t senders = checker->path->count - 1;
+    if (!history_split(record->log, senders, history))
+        return false;
     for (size_t i = 0; i < history->count; i++) {
         size_t distance = history->count - i;
         history->owners[i] =
             checker->direction == DIRECTION_RESPONSE ? distance : senders - distance;
     }
-    return history->count > 0 && reader_done(&log);
+    return true;
 }
 
 static bool check_tags(struct log_checker *checker, const struct record *record,
@@ -62,7 +69,12 @@ static bool check_tags(struct log_checker *checker, const struct record *record,
                       "the tag of %s on a record of the %s fails: a record was forged, dropped, "
                       "replayed or reordered, or a party was skipped",
                       owner_name(checker, history, i), direction_name(checker->direction));
-            return log_blame(checker, owners_between(history, i, history->count - 1), error);
+            /* A party can leave an entry unfinished, so that it swallows those that honest parties
+             * add. So only a tag that holds shows where an entry ends, and whose it is. */
+            return log_blame(checker,
+                             i ? owners_between(history, i - 1, history->count - 1)
+                               : log_senders(checker),
+                             error);
         }
         input.previous = entry->tag;
     }

@@ -21,6 +21,10 @@ struct history {
     struct hashed_fields fields;           /* of a head or trailers */
 };
 
+/* Fills in only `entries` and their count, and verifies nothing. False if the log is malformed, or
+ * has more than `most` entries. */
+MUST_CHECK bool history_split(struct span log, size_t most, struct history *history);
+
 /* Fails with CHECK_RECORD_FORMAT, CHECK_RECORD_TAG, CHECK_WITNESS or CHECK_RECORD_DIGEST. */
 MUST_CHECK bool history_read(struct log_checker *checker, const struct record *record,
                              struct history *history, struct error *error);
@@ -30,8 +34,8 @@ MUST_CHECK bool history_read(struct log_checker *checker, const struct record *r
 MUST_CHECK bool history_undo(const struct log_checker *checker, struct history *history,
                              size_t index, struct touched_fields *touched, struct error *error);
 
-/* Every party that the records pass through or come from. */
+/* path_senders() for the receiver. */
 uint32_t log_senders(const struct log_checker *checker);
 
-/* Names the suspects of `error`, and is false. The client leaves out the server. */
+/* Names those of the senders as the suspects of `error`, and is false. */
 bool log_blame(const struct log_checker *checker, uint32_t suspects, struct error *error);

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/audit/findings.h"
+
 struct path *path_new(const char *origin)
 {
     struct path *path = calloc(1, sizeof *path);
@@ -49,6 +51,9 @@ void path_release(struct path *path)
         free(path->capped[i]);
     }
     built_layers_clear(&path->layers);
+    if (path->tunnel)
+        findings_clear(path->tunnel);
+    free(path->tunnel);
     identity_release(path->before.identity);
     identity_release(path->beyond.identity);
     free(path);
@@ -64,10 +69,23 @@ const char *path_party_name(const struct path *path, size_t position)
     return party->role == ROLE_CLIENT ? "client" : "unknown";
 }
 
-const struct grant *path_grant(const struct path *path, size_t position)
+const struct grant *path_certified(const struct path *path, size_t position)
 {
     const struct identity *identity = path->parties[position].identity;
-    return path->capped[position] ? path->capped[position] : identity ? identity->grant : NULL;
+    return identity ? identity->grant : NULL;
+}
+
+const struct grant *path_grant(const struct path *path, size_t position)
+{
+    return path->capped[position] ? path->capped[position] : path_certified(path, position);
+}
+
+bool path_has_grant(const struct path *path, const char *permission)
+{
+    for (size_t i = 1; i + 1 < path->count; i++)
+        if (path_certified(path, i) && grant_implies(path_certified(path, i), permission))
+            return true;
+    return false;
 }
 
 const struct identity *path_server(const struct path *path)
@@ -82,6 +100,23 @@ const struct identity *path_client(const struct path *path)
             return path->layers.items[i - 1].client;
     const struct party *first = &path->parties[0];
     return first->role == ROLE_CLIENT && first->trust == TRUST_ANCHOR ? first->identity : NULL;
+}
+
+uint32_t path_senders(const struct path *path, size_t position, enum direction direction)
+{
+    size_t last = path->count - 1;
+    if (direction == DIRECTION_REQUEST)
+        return suspects_between(0, position - 1);
+    return suspects_between(position + 1, last - (path->parties[last].role == ROLE_SERVER));
+}
+
+size_t path_find_outdated(const struct path *path)
+{
+    size_t i = 0;
+    while (i < path->count &&
+           (path->parties[i].current || !party_is_intermediary(&path->parties[i])))
+        i++;
+    return i;
 }
 
 const char *verdict_name(enum verdict verdict)

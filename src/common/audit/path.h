@@ -40,7 +40,13 @@ struct party {
     enum trust trust;
     struct identity *identity; /* owned; NULL for a client without a certificate */
     bool required;             /* our policy names it */
+    bool current;              /* it announced the current rules */
 };
+
+static inline bool party_is_intermediary(const struct party *party)
+{
+    return party->role == ROLE_MIDDLEBOX || party->role == ROLE_GATEWAY;
+}
 
 /* What a gateway says of the stock peer beyond it. */
 struct hearsay {
@@ -50,6 +56,8 @@ struct hearsay {
     struct span staple;        /* only while a gateway attests: the stock server's */
 };
 
+struct findings;
+
 struct path {
     unsigned references;
     enum verdict verdict;
@@ -58,11 +66,13 @@ struct path {
     char origin[NAME_SIZE];
     unsigned flags; /* those of the hello and of the server, together */
     size_t count;   /* of parties: the channel's two ends, and the middleboxes between */
+    size_t self;    /* on a channel: our own position */
     struct party parties[PARTIES_MAX];
     struct grant *capped[PARTIES_MAX];           /* owned; for a party that the server endorses */
     struct tls_params segments[PARTIES_MAX - 1]; /* segment i joins parties i and i + 1 */
     struct hearsay before, beyond;               /* before party 0, and beyond the last */
     struct built_layers layers; /* added as they are built, before any request runs in them */
+    struct findings *tunnel;    /* owned; on a channel: those of the tunnel around inner layers */
 };
 
 /* An empty path with one reference, or NULL for lack of memory. */
@@ -75,13 +85,19 @@ struct path *path_plain(const char *origin, const struct tls_params *segment,
 struct path *path_hold(struct path *path);
 void path_release(struct path *path); /* NULL is allowed */
 
-/* The origin for the server, "client" for an anonymous client, else the certificate's name. On a
- * refused path, a middlebox whose certificate is unreadable is "unknown". */
+/* The origin for the server, "client" for an anonymous client, else the certificate's name. A
+ * middlebox is "unknown" if its certificate is unreadable, or to one that is not its neighbour. */
 const char *path_party_name(const struct path *path, size_t position);
 
 /* What a party may do: its certificate's grant, within the server's endorsement of it if there is
  * one. NULL unless it is a middlebox or a gateway. */
 const struct grant *path_grant(const struct path *path, size_t position);
+
+/* The same by its certificate alone, which is all that the party itself goes by. */
+const struct grant *path_certified(const struct path *path, size_t position);
+
+/* Whether the certificate of any middlebox between the ends has this permission. */
+bool path_has_grant(const struct path *path, const char *permission);
 
 /* The certificate of the client itself, verified end to end: that of the innermost layer that has
  * one. NULL if there is none. */
@@ -93,8 +109,20 @@ const struct identity *path_server(const struct path *path);
 const char *verdict_name(enum verdict verdict);
 const char *trust_name(enum trust trust); /* NULL for TRUST_NONE */
 
+/* The parties through whom, or from whom, `position` receives in `direction`. The server is what
+ * the client set out to reach, so it is left out; a gateway in its place is not. */
+uint32_t path_senders(const struct path *path, size_t position, enum direction direction);
+
+/* The position of the first middlebox or gateway that is not current; `count` if there is none. */
+size_t path_find_outdated(const struct path *path);
+
 /* The suspects of an error: positions `first` to `last`, both included. */
 static inline uint32_t suspects_between(size_t first, size_t last)
 {
     return first > last || last >= PARTIES_MAX ? 0 : (2U << last) - (1U << first);
+}
+
+static inline uint32_t suspect_at(size_t position)
+{
+    return suspects_between(position, position);
 }

@@ -12,7 +12,7 @@ bool excuse_if_starved(struct error *error)
 bool party_is_middlebox(const struct party *party, const char *name)
 {
     const struct identity *identity = party->identity;
-    return (party->role == ROLE_MIDDLEBOX || party->role == ROLE_GATEWAY) &&
+    return party_is_intermediary(party) &&
            (span_is_nocase(span_text(identity->name), name) || identity_has_name(identity, name));
 }
 
@@ -41,8 +41,11 @@ static void fill_path(const struct path_check *checker)
 {
     struct path *path = checker->path;
     path->count = checker->statements->count;
-    for (size_t i = 0; i < path->count; i++)
+    path->self = checker->self;
+    for (size_t i = 0; i < path->count; i++) {
         path->parties[i].role = statement_at(checker, i)->role;
+        path->parties[i].current = statement_at(checker, i)->abilities & ABILITY_CURRENT;
+    }
     /* Of a segment's two reports, the path shows the one that was made nearer to us. */
     for (size_t i = 0; i + 1 < path->count; i++)
         path->segments[i] = checker->self == 0 ? statement_at(checker, i)->server_side
@@ -78,7 +81,7 @@ bool path_check_blame(const struct path_check *checker, size_t position)
         error_prefix(error, "client (%s)", name);
     /* The server is what the client set out to reach, so it is never a suspect here. */
     if (party->role != ROLE_SERVER && error->check != CHECK_INTERNAL)
-        error->suspects |= suspects_between(position, position);
+        error->suspects |= suspect_at(position);
     return false;
 }
 
@@ -163,16 +166,16 @@ static bool check_party(const struct path_check *checker, size_t position)
 {
     struct party *party = &checker->path->parties[position];
     enum trust trust = check_certificate(checker, position);
-    if (trust == TRUST_NONE || !settle_grant(checker, position))
-        return path_check_blame(checker, position);
-    if (!statement_verify(statement_at(checker, position), party->identity, checker->error)) {
-        /* The hello and the attestation passed through everyone on the client's side of it. */
-        if (position > 0)
-            checker->error->suspects = suspects_between(checker->self == 0, position - 1);
-        return path_check_blame(checker, position);
+    if (trust != TRUST_NONE && settle_grant(checker, position) &&
+        statement_verify(statement_at(checker, position), party->identity, checker->error)) {
+        party->trust = trust;
+        return true;
     }
-    party->trust = trust;
-    return true;
+    /* The hello and the attestation, with its certificate, passed through everyone on the client's
+     * side of it. */
+    if (position > 0 && checker->error->check != CHECK_INTERNAL)
+        checker->error->suspects = suspects_between(checker->self == 0, position - 1);
+    return path_check_blame(checker, position);
 }
 
 /* In the order of signing, so that the first failure is the one nearest to its cause, and the
@@ -189,8 +192,10 @@ static bool check_parties(const struct path_check *checker)
     if (!path_check_client(statement_at(checker, 0), &checker->policy->clients, &client,
                            checker->error))
         return path_check_blame(checker, 0);
-    if (client)
-        path->parties[0] = (struct party){ROLE_CLIENT, TRUST_ANCHOR, client, false};
+    if (client) {
+        path->parties[0].identity = client;
+        path->parties[0].trust = TRUST_ANCHOR;
+    }
     return true;
 }
 
@@ -234,6 +239,16 @@ static bool check_other_end(const struct path_check *checker)
     return ok || path_check_blame(checker, position);
 }
 
+static bool check_current(const struct path_check *checker)
+{
+    size_t position = path_find_outdated(checker->path);
+    if (!checker->policy->require_current || position == checker->path->count)
+        return true;
+    error_set(checker->error, CHECK_PATH,
+              "it does not announce the current rules of the audit, which are required");
+    return path_check_blame(checker, position);
+}
+
 /* Matches outward from ourselves, and stops at the first party that our anchors do not accept: one
  * that stands before a required middlebox could speak to us without passing through it. */
 static bool check_required(const struct path_check *checker)
@@ -270,7 +285,7 @@ bool path_check_run(const struct path_check *checker)
     struct path *path = checker->path;
     fill_path(checker);
     if (!check_parties(checker) || !check_other_end(checker) || !path_check_segments(checker) ||
-        !check_required(checker))
+        !check_current(checker) || !check_required(checker))
         return false;
     path->verdict =
         path->before.present || path->beyond.present ? VERDICT_PARTIAL : VERDICT_AUDITED;

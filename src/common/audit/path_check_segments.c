@@ -25,8 +25,9 @@ static bool name_segment(const struct path_check *checker, size_t i)
 /* As for records, neither end suspects itself, and the client does not suspect the server. */
 static void suspect_ends(const struct path_check *checker, size_t i)
 {
+    enum direction received = checker->self == 0 ? DIRECTION_RESPONSE : DIRECTION_REQUEST;
     checker->error->suspects |=
-        suspects_between(i, i + 1) & suspects_between(checker->self == 0, checker->path->count - 2);
+        suspects_between(i, i + 1) & path_senders(checker->path, checker->self, received);
 }
 
 static bool check_reports(const struct path_check *checker, size_t i)

@@ -18,9 +18,10 @@ struct audit_policy {
 
     unsigned flags; /* FLAG_WITNESS, and at the client FLAG_READ_ONLY */
     bool distinct_suites;
-    bool require_audit;  /* refuse the verdict plain */
-    bool accept_vouched; /* at the server: middleboxes that only the client trusts */
-    bool allow_partial;  /* accept a gateway as the channel's other end */
+    bool require_audit;   /* refuse the verdict plain */
+    bool require_current; /* refuse a middlebox or gateway that does not announce the rules */
+    bool accept_vouched;  /* at the server: middleboxes that only the client trusts */
+    bool allow_partial;   /* accept a gateway as the channel's other end */
 
     const struct credential *credential; /* at the client: signs confirm; NULL to stay anonymous */
     const struct identity *const *endorsed; /* at the server: its own middleboxes */

@@ -1,16 +1,13 @@
 /* Receipts: how the server tells the client what was done to its request. The payload is one or
- * more changes, each of a kind that no earlier receipt of the exchange listed.
- *
- *   change = author(1) part(1) action(1) name-length(1) name
- *   author = its position on the path, where the client is 0
- *   part   = 1 header, 2 trailer or 3 body
- *   action = 1 add, 2 change or 3 remove
- *
- * For the body the name is empty, and the action is add for an inserted record, else change. */
+ * more changes (findings.h), each of a kind that no earlier receipt of the exchange listed. A
+ * change's label is its author's position on the path. */
 #pragma once
 
 #include "common/audit/findings.h"
-#include "common/base/reader.h"
+
+/* The index of the first change from `from` on that a receipt has to list, or the count. A gateway
+ * is not told its own word. */
+size_t receipt_next(const struct findings *findings, size_t from);
 
 /* Fills the empty `payload` with as many changes from index `from` on as one record takes, and
  * returns the index of the first that is left. */

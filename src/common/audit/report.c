@@ -18,13 +18,20 @@ static void put_spki(struct buf *out, const struct identity *identity)
     json_put_span(out, "spki_sha256", span_text(hex));
 }
 
-static void put_party(struct buf *out, const char *name, enum role role, const char *trust,
-                      const struct identity *identity, const struct grant *grant)
+/* A middlebox reads only the attestations that it has to, so it shows only this much of the path:
+ * a client that it verified, itself, its next hop, and its own two segments. */
+static bool is_relay(const struct path *path)
+{
+    return path->parties[path->self].role == ROLE_MIDDLEBOX;
+}
+
+static void put_party(struct buf *out, const char *name, const struct party *party,
+                      const char *trust, const struct grant *grant)
 {
     static const char *const roles[] = {"client", "server", "middlebox", "gateway"};
     json_open(out, NULL, "{");
     json_put_text(out, "name", name);
-    json_put_text(out, "role", roles[role]);
+    json_put_text(out, "role", roles[party->role]);
     json_put_text(out, "trust", trust);
     if (grant) {
         json_put_span(out, "service", span_text(grant->service));
@@ -33,23 +40,27 @@ static void put_party(struct buf *out, const char *name, enum role role, const c
             json_put_text(out, NULL, grant->permissions[i]);
         json_close(out, "]");
     }
-    put_spki(out, identity);
+    if (party_is_intermediary(party))
+        json_put_bool(out, "current", party->current);
+    put_spki(out, party->identity);
     json_close(out, "}");
 }
 
 static void put_parties(struct buf *out, const struct path *path)
 {
-    const struct identity *stock = path->before.identity;
-    if (stock)
-        put_party(out, stock->name, ROLE_CLIENT, "hearsay", stock, NULL);
+    struct party stock = {.role = ROLE_CLIENT, .identity = path->before.identity};
+    if (stock.identity)
+        put_party(out, stock.identity->name, &stock,
+                  path->self == 0 ? trust_name(TRUST_ANCHOR) : "hearsay", NULL);
     for (size_t i = 0; i < path->count; i++) {
         const struct party *party = &path->parties[i];
-        if (party->role != ROLE_CLIENT || party->identity)
-            put_party(out, path_party_name(path, i), party->role, trust_name(party->trust),
-                      party->identity, path_grant(path, i));
+        if (party->identity || (party->role != ROLE_CLIENT && !is_relay(path)))
+            put_party(out, path_party_name(path, i), party, trust_name(party->trust),
+                      path_grant(path, i));
     }
+    stock = (struct party){.role = ROLE_SERVER, .identity = path->beyond.identity};
     if (path->beyond.present)
-        put_party(out, path->origin, ROLE_SERVER, "hearsay", path->beyond.identity, NULL);
+        put_party(out, path->origin, &stock, "hearsay", NULL);
 }
 
 static void put_params(struct buf *out, const struct tls_params *params)
@@ -73,7 +84,8 @@ static void put_segments(struct buf *out, const struct path *path)
     if (path->before.present)
         put_segment(out, &path->before.segment, "hearsay");
     for (size_t i = 0; i + 1 < path->count; i++)
-        put_segment(out, &path->segments[i], NULL);
+        if (!is_relay(path) || i + 1 == path->self || i == path->self)
+            put_segment(out, &path->segments[i], NULL);
     if (path->beyond.present)
         put_segment(out, &path->beyond.segment, "hearsay");
 }
@@ -111,31 +123,90 @@ static const char *name_at(const struct path *path, size_t position)
     return path && position < path->count ? path_party_name(path, position) : NULL;
 }
 
-static void put_change(struct buf *out, const struct path *path, const struct change *change)
+static void put_change(struct buf *out, const char *by, const struct change *change)
 {
     static const char *const parts[] = {
         [CHANGE_HEADER] = "header", [CHANGE_TRAILER] = "trailer", [CHANGE_BODY] = "body"};
     static const char *const actions[] = {
         [CHANGE_ADD] = "add", [CHANGE_CHANGE] = "change", [CHANGE_REMOVE] = "remove"};
     json_open(out, NULL, "{");
-    json_put_text(out, "by", name_at(path, change->by));
+    json_put_text(out, "by", by);
     json_put_text(out, "in", direction_name(change->direction));
     json_put_text(out, "part", parts[change->part]);
     json_put_text(out, "field", change->field);
     json_put_text(out, "action", actions[change->action]);
+    put_optional(out, "trust", change->hearsay ? "hearsay" : NULL);
     json_close(out, "}");
+}
+
+const struct findings *report_findings(const struct report *report)
+{
+    return report->path && report->path->tunnel ? report->path->tunnel : report->findings;
+}
+
+size_t report_answerer(const struct report *report)
+{
+    const struct findings *findings = report->findings;
+    if (!findings || !findings->has_source)
+        return 0;
+    if (findings->answered)
+        return findings->source;
+    uint32_t writers = findings_authors(findings, DIRECTION_RESPONSE, "location") |
+                       findings_authors(findings, DIRECTION_RESPONSE, ":status");
+    /* The one nearest to the client had the last word. */
+    return report->status / 100 == 3 && writers ? (size_t)__builtin_ctz(writers) : 0;
+}
+
+bool report_is_undeclared(const struct report *report, size_t position)
+{
+    const struct party *party = &report->path->parties[position];
+    const struct findings *findings = report_findings(report);
+    return party->role == ROLE_GATEWAY && party->identity && position != report->path->self &&
+           (!findings || findings->incomplete);
+}
+
+static void put_own_changes(struct buf *out, const struct report *report, enum direction direction)
+{
+    for (size_t i = 0; report->own && i < report->own->change_count; i++)
+        if (report->own->changes[i].direction == direction)
+            put_change(out, report->self, &report->own->changes[i]);
+}
+
+static void put_changes(struct buf *out, const struct report *report)
+{
+    const struct findings *findings = report_findings(report);
+    bool self_is_first = report->path && report->path->self == 0;
+    json_open(out, "modifications", "[");
+    if (self_is_first)
+        put_own_changes(out, report, DIRECTION_REQUEST);
+    for (size_t i = 0; findings && i < findings->change_count; i++)
+        put_change(out, name_at(report->path, findings->changes[i].by), &findings->changes[i]);
+    if (!self_is_first)
+        put_own_changes(out, report, DIRECTION_REQUEST);
+    put_own_changes(out, report, DIRECTION_RESPONSE);
+    json_close(out, "]");
 }
 
 static void put_findings(struct buf *out, const struct report *report)
 {
-    const struct findings *findings = report->findings;
-    json_put_text(out, "source",
-                  findings && findings->has_source ? name_at(report->path, findings->source)
-                                                   : NULL);
+    const struct path *path = report->path;
+    const struct findings *findings = report_findings(report);
+    const char *source = findings && findings->has_source ? name_at(path, findings->source) : NULL;
+    const char *answerer = report_answerer(report) ? name_at(path, report_answerer(report)) : NULL;
+    if (report->own && report->own->answered) {
+        answerer = report->self;
+        source = path && path->verdict != VERDICT_PLAIN ? report->self : NULL;
+    }
+    json_put_text(out, "source", source);
+    put_optional(out, "answered_by", answerer);
     put_optional(out, "filter", report->filter);
-    json_open(out, "modifications", "[");
-    for (size_t i = 0; findings && i < findings->change_count; i++)
-        put_change(out, report->path, &findings->changes[i]);
+    put_changes(out, report);
+    json_open(out, "undeclared", "[");
+    if (report->own && report->own->incomplete)
+        json_put_text(out, NULL, report->self);
+    for (size_t i = 0; name_at(path, i); i++)
+        if (report_is_undeclared(report, i))
+            json_put_text(out, NULL, name_at(path, i));
     json_close(out, "]");
 }
 
@@ -146,7 +217,7 @@ static void put_error(struct buf *out, const struct path *path, const struct err
     json_put_text(out, "message", error->message);
     json_open(out, "suspects", "[");
     for (size_t i = 0; name_at(path, i); i++)
-        if (error->suspects & suspects_between(i, i))
+        if (error->suspects & suspect_at(i))
             json_put_text(out, NULL, name_at(path, i));
     json_close(out, "]");
     put_optional(out, "reported_by", error->reporter[0] ? error->reporter : NULL);

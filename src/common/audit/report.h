@@ -13,7 +13,9 @@ struct report {
     const char *sni, *certificate; /* there, of a failed handshake: the name asked for, and ours */
     struct span method, url;
     const struct path *path;
-    const struct findings *findings;
+    const struct findings *findings; /* of the exchange, at the end of a channel */
+    const struct findings *own;      /* in a middlebox's log: what it did itself, */
+    const char *self;                /* and its name */
     unsigned status;
     uint64_t bytes;     /* of the response body */
     const char *filter; /* in a middlebox's log: the one that made the response */
@@ -25,3 +27,13 @@ void report_write(struct buf *out, const struct report *report);
 
 /* "audited", "partial", "plain", "refused" or "failed". */
 const char *report_verdict(const struct report *report);
+
+/* The exchange's findings; inside inner layers, those of the tunnel around them. May be NULL. */
+const struct findings *report_findings(const struct report *report);
+
+/* The position of the middlebox or gateway whose answer the response is: it made the response, or
+ * wrote the status or location of a redirect. 0 if none is known to have. */
+size_t report_answerer(const struct report *report);
+
+/* Whether the party is another gateway, whose changes are not all known. */
+bool report_is_undeclared(const struct report *report, size_t position);

@@ -7,6 +7,7 @@ enum {
     EXTENSION_CRITICAL = 0x8000,
     EXTENSION_STAPLE = 0x0010,
     EXTENSION_STOCK_STAPLE = 0x0011,
+    EXTENSION_ABILITIES = 0x0020,
     EXTENSION_ENDORSEMENTS = EXTENSION_CRITICAL | 0x0010, /* to ignore it would lift the caps */
 };
 
@@ -75,6 +76,8 @@ static void write_body(struct buf *out, const struct statement *statement,
     if (signer)
         write_extension(out, EXTENSION_STAPLE, buf_span(&signer->staple));
     write_extension(out, EXTENSION_STOCK_STAPLE, statement->stock_staple);
+    uint8_t abilities = (uint8_t)statement->abilities;
+    write_extension(out, EXTENSION_ABILITIES, span_of(&abilities, abilities ? 1 : 0));
     write_extension(out, EXTENSION_ENDORSEMENTS, statement->endorsements);
     buf_close_block(out, extensions);
 }
@@ -93,6 +96,8 @@ static bool read_extensions(struct span bytes, struct statement *statement)
             statement->staple = data;
         else if (type == EXTENSION_STOCK_STAPLE)
             statement->stock_staple = data;
+        else if (type == EXTENSION_ABILITIES)
+            statement->abilities = data.len ? data.data[0] : 0;
         else if (type == EXTENSION_ENDORSEMENTS)
             statement->endorsements = data;
         else if (type & EXTENSION_CRITICAL)

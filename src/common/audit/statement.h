@@ -11,6 +11,12 @@ enum statement_form {
     FORM_CONFIRM,
 };
 
+/* What a party announces that it does beyond the first release of hopseal/1. */
+enum {
+    ABILITY_CURRENT = 0x01, /* it keeps the current rules of docs/protocol.md */
+    OWN_ABILITIES = ABILITY_CURRENT,
+};
+
 /* Its spans are borrowed. */
 struct statement {
     enum statement_form form;
@@ -27,6 +33,7 @@ struct statement {
     /* Its extensions, each of which may be empty. Writing takes `staple` from the signer. */
     struct span staple, stock_staple;
     struct span endorsements; /* only in a server's attestation */
+    unsigned abilities;
 
     /* Set by reading. */
     struct span signature;

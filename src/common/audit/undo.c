@@ -1,5 +1,7 @@
 #include "common/audit/undo.h"
 
+#include "common/audit/difference.h"
+
 enum {
     STEP_DELETE = 1,
     STEP_INSERT = 2,
@@ -130,16 +132,18 @@ bool undo_write(struct buf *out, const struct hashed_fields *before,
     return !out->failed || fail_memory(error);
 }
 
-static bool touch(struct touched_fields *touched, struct span name, enum change_action action)
+static struct touched_field *find_touched(struct touched_fields *touched, struct span name)
 {
-    for (size_t i = 0; i < touched->count; i++) {
-        if (span_equal(touched->fields[i].name, name)) {
-            if (touched->fields[i].action != action)
-                touched->fields[i].action = CHANGE_CHANGE;
-            return true;
-        }
-    }
-    touched->fields[touched->count++] = (struct touched_field){name, action};
+    for (size_t i = 0; i < touched->count; i++)
+        if (span_equal(touched->fields[i].name, name))
+            return &touched->fields[i];
+    return NULL;
+}
+
+static bool touch(struct touched_fields *touched, struct span name)
+{
+    if (!find_touched(touched, name))
+        touched->fields[touched->count++] = (struct touched_field){.name = name};
     return change_field_valid(name);
 }
 
@@ -156,24 +160,77 @@ static bool apply_step(struct reader *undo, struct hashed_fields *hashed,
         struct span name = field->name;
         memmove(field, field + 1, (following - 1) * sizeof *field);
         hashed->count--;
-        return touch(touched, name, CHANGE_ADD);
+        return touch(touched, name);
     }
     if (step == STEP_INSERT && hashed->count < FIELDS_MAX) {
         memmove(field + 1, field, following * sizeof *field);
         hashed->count++;
         field->name = read_block(undo, 1);
         read_into(undo, field->value_hash, RECORD_DIGEST_SIZE);
-        return touch(touched, field->name, CHANGE_REMOVE);
+        return touch(touched, field->name);
     }
     return false;
 }
 
+static void index_hashed(const struct hashed_fields *hashed, struct field_array *array)
+{
+    array->count = hashed->count;
+    for (size_t i = 0; i < hashed->count; i++)
+        array->fields[i] = (struct field){
+            hashed->fields[i].name, span_of(hashed->fields[i].value_hash, RECORD_DIGEST_SIZE)};
+}
+
+/* Leaves the fields of the names that have no action. */
+static void drop_acted_on(struct field_array *array, struct touched_fields *touched)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < array->count; i++) {
+        const struct touched_field *field = find_touched(touched, array->fields[i].name);
+        if (!field || !field->action)
+            array->fields[kept++] = array->fields[i];
+    }
+    array->count = kept;
+}
+
+/* Steps can be padded, so they only say which names to look at. */
+static void name_actions(const struct hashed_fields *input, const struct hashed_fields *output,
+                         struct touched_fields *touched)
+{
+    struct field_array before, after;
+    index_hashed(input, &before);
+    index_hashed(output, &after);
+    for (size_t i = 0; i < touched->count; i++) {
+        enum change_action action;
+        if (difference_of(touched->fields[i].name, &before, &after, &action))
+            touched->fields[i].action = action;
+    }
+
+    /* What is left are the same fields in both. One that the steps took elsewhere was changed. */
+    drop_acted_on(&before, touched);
+    drop_acted_on(&after, touched);
+    for (size_t i = 0; i < before.count && i < after.count; i++) {
+        struct touched_field *moved = find_touched(touched, before.fields[i].name);
+        if (moved && !span_equal(moved->name, after.fields[i].name))
+            moved->action = CHANGE_CHANGE;
+    }
+
+    size_t kept = 0;
+    for (size_t i = 0; i < touched->count; i++)
+        if (touched->fields[i].action)
+            touched->fields[kept++] = touched->fields[i];
+    touched->count = kept;
+}
+
 bool undo_apply(struct span undo, struct hashed_fields *hashed, struct touched_fields *touched)
 {
+    struct hashed_fields output;
+    output.count = hashed->count;
+    memcpy(output.fields, hashed->fields, hashed->count * sizeof output.fields[0]);
     struct reader reader = reader_of(undo);
     touched->count = 0;
     for (size_t steps = 0; steps < UNDO_STEPS_MAX && reader_more(&reader); steps++)
         if (!apply_step(&reader, hashed, touched))
             return false;
+    name_actions(hashed, &output, touched);
     return reader_done(&reader);
 }

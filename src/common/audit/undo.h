@@ -43,7 +43,7 @@ MUST_CHECK bool fields_digest(struct tagger *tagger, const struct hashed_fields 
 MUST_CHECK bool undo_write(struct buf *out, const struct hashed_fields *before,
                            const struct hashed_fields *after, struct error *error);
 
-/* What one writer did, with each name once. A name both deleted and inserted was changed. */
+/* What one writer did, with each name once. */
 struct touched_fields {
     size_t count;
     struct touched_field {
@@ -52,6 +52,7 @@ struct touched_fields {
     } fields[UNDO_STEPS_MAX];
 };
 
-/* False if the undo list is malformed, too long, or does not fit `hashed`. */
+/* False if the undo list is malformed, too long, or does not fit `hashed`. The actions come from
+ * comparing the two lists. */
 MUST_CHECK bool undo_apply(struct span undo, struct hashed_fields *hashed,
                            struct touched_fields *touched);

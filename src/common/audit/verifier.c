@@ -1,10 +1,6 @@
-#include "common/audit/verifier.h"
-
+#include "common/audit/own_fields.h"
 #include "common/audit/receipt.h"
-
-enum {
-    RESPOND_STATUS_MIN = 300,
-};
+#include "common/audit/verifier_private.h"
 
 void verifier_init(struct verifier *verifier, const struct path *path, struct tagger *tagger,
                    enum direction direction, uint64_t number)
@@ -13,47 +9,49 @@ void verifier_init(struct verifier *verifier, const struct path *path, struct ta
         .checker = {.path = path, .tagger = tagger, .direction = direction, .number = number},
         .sequence = {.direction = direction, .origin = path->origin},
     };
+    const struct party *far = &path->parties[far_end(verifier)];
+    verifier->findings.incomplete = far->role == ROLE_GATEWAY;
+    verifier->gateway_withholds = far->role == ROLE_GATEWAY && !far->current;
 }
 
 void verifier_clear(struct verifier *verifier)
 {
     findings_clear(&verifier->findings);
     buf_clear(&verifier->held);
+    buf_clear(&verifier->stripped);
 }
 
-static uint32_t only(size_t position)
+bool verifier_note_request(struct verifier *verifier, struct span head, struct error *error)
 {
-    return suspects_between(position, position);
+    verifier->asked_range = fields_find(head, "range", NULL);
+    verifier->asked_conditionally =
+        fields_find(head, "if-none-match", NULL) || fields_find(head, "if-modified-since", NULL);
+    if (!path_has_grant(verifier->checker.path, "respond"))
+        return true;
+    struct hashed_fields hashed;
+    return fields_hash(verifier->checker.tagger, head, &hashed, error) &&
+           fields_digest(verifier->checker.tagger, &hashed, verifier->request_digest, error);
 }
 
-static size_t far_end(const struct verifier *verifier)
-{
-    const struct log_checker *checker = &verifier->checker;
-    return checker->direction == DIRECTION_REQUEST ? 0 : checker->path->count - 1;
-}
-
-static bool refuse_party(const struct verifier *verifier, enum check check, size_t position,
-                         const char *deed, struct error *error)
+bool verifier_refuse(const struct verifier *verifier, enum check check, size_t position,
+                     const char *deed, struct error *error)
 {
     error_set(error, check, "%s %s", path_party_name(verifier->checker.path, position), deed);
-    return log_blame(&verifier->checker, only(position), error);
+    return verifier_blame(verifier, suspect_at(position), error);
 }
 
-static bool accept_change(struct verifier *verifier, size_t at, const struct stated_change *change,
-                          bool tunnel, struct error *error)
+bool verifier_accept_change(struct verifier *verifier, size_t at,
+                            const struct stated_change *change, bool tunnel, struct error *error)
 {
-    verifier->authors |= only(change->by);
-    if (!change_permitted(change, verifier->checker.path, tunnel, error))
-        return false;
-    return findings_add(&verifier->findings, at, change, error) ||
-           log_blame(&verifier->checker, verifier->authors, error);
-}
-
-static bool accept_body_change(struct verifier *verifier, size_t at, size_t by,
-                               enum change_action action, struct error *error)
-{
-    struct stated_change change = {by, verifier->checker.direction, CHANGE_BODY, action, {0}};
-    return accept_change(verifier, at, &change, verifier->sequence.tunnel, error);
+    const struct path *path = verifier->checker.path;
+    verifier->authors |= suspect_at(change->by);
+    if (change_permitted(change, path, tunnel, error))
+        return findings_add(&verifier->findings, at, change, error) ||
+               verifier_blame(verifier, verifier->authors, error);
+    /* An honest middlebox does what its certificate allows to whatever it is shown. */
+    if (change_granted(change, path_certified(path, change->by)))
+        error->suspects = verifier->authors & suspects_between(1, path->count - 2);
+    return false;
 }
 
 static bool accept_field_changes(struct verifier *verifier, size_t at, enum part_type type,
@@ -63,10 +61,12 @@ static bool accept_field_changes(struct verifier *verifier, size_t at, enum part
     if (!history_undo(&verifier->checker, history, index, &touched, error))
         return false;
     for (size_t i = touched.count; i-- > 0;) {
-        struct stated_change change = {history->owners[index], verifier->checker.direction,
-                                       type == PART_HEAD ? CHANGE_HEADER : CHANGE_TRAILER,
-                                       touched.fields[i].action, touched.fields[i].name};
-        if (!accept_change(verifier, at, &change, false, error))
+        struct stated_change change = {.by = history->owners[index],
+                                       .direction = verifier->checker.direction,
+                                       .part = type == PART_HEAD ? CHANGE_HEADER : CHANGE_TRAILER,
+                                       .action = touched.fields[i].action,
+                                       .field = touched.fields[i].name};
+        if (!verifier_accept_change(verifier, at, &change, false, error))
             return false;
     }
     return true;
@@ -78,91 +78,25 @@ static bool check_writes(struct verifier *verifier, enum part_type type, struct 
                          struct error *error)
 {
     size_t at = verifier->findings.change_count;
+    for (size_t i = 1; i < history->count; i++)
+        if (history->entries[i].kind == ENTRY_WRITE)
+            verifier->authors |= suspect_at(history->owners[i]);
     for (size_t i = history->count; i-- > 1;) {
-        size_t by = history->owners[i];
         if (history->entries[i].kind != ENTRY_WRITE)
             continue;
+        struct stated_change body = {.by = history->owners[i],
+                                     .direction = verifier->checker.direction,
+                                     .part = CHANGE_BODY,
+                                     .action = CHANGE_CHANGE};
         if (type == PART_RECEIPT)
-            return refuse_party(verifier, CHECK_PERMISSION, by,
-                                "changed a receipt, which nobody may do", error);
-        if (type == PART_DATA ? !accept_body_change(verifier, at, by, CHANGE_CHANGE, error)
-                              : !accept_field_changes(verifier, at, type, history, i, error))
+            return verifier_refuse(verifier, CHECK_PERMISSION, body.by,
+                                   "changed a receipt, which nobody may do", error);
+        if (type == PART_DATA
+                ? !verifier_accept_change(verifier, at, &body, verifier->sequence.tunnel, error)
+                : !accept_field_changes(verifier, at, type, history, i, error))
             return false;
     }
     return true;
-}
-
-static bool check_responder(const struct verifier *verifier, size_t source, struct error *error)
-{
-    const struct path *path = verifier->checker.path;
-    const struct grant *grant = path_grant(path, source);
-    if (!grant || !grant_allows_respond(grant))
-        return refuse_party(verifier, CHECK_RECORD_SOURCE, source,
-                            "answered in the server's place without permission", error);
-    if (verifier->sequence.status < RESPOND_STATUS_MIN) {
-        error_set(error, CHECK_RECORD_SOURCE,
-                  "the response that %s made has status %u; a middlebox may answer only with %d or "
-                  "above",
-                  path_party_name(path, source), verifier->sequence.status, RESPOND_STATUS_MIN);
-        return log_blame(&verifier->checker, verifier->authors, error);
-    }
-    if (path->flags & FLAG_READ_ONLY)
-        return refuse_party(verifier, CHECK_READ_ONLY, source,
-                            "answered in the server's place, but the channel is read-only", error);
-    for (size_t i = source + 1; i < path->count; i++) {
-        if (path->parties[i].required) {
-            error_set(error, CHECK_RECORD_SOURCE,
-                      "%s answered in the server's place, and so left out %s, which is required",
-                      path_party_name(path, source), path_party_name(path, i));
-            return log_blame(&verifier->checker, only(source), error);
-        }
-    }
-    return true;
-}
-
-static bool check_head_source(struct verifier *verifier, size_t source, struct error *error)
-{
-    bool response = verifier->checker.direction == DIRECTION_RESPONSE;
-    if (source != far_end(verifier)) {
-        if (!response)
-            return refuse_party(verifier, CHECK_RECORD_SOURCE, source,
-                                "made a request in the client's place", error);
-        if (!check_responder(verifier, source, error))
-            return false;
-    }
-    verifier->source = source;
-    if (response && verifier->sequence.stage != STAGE_HEAD) {
-        verifier->findings.has_source = true;
-        verifier->findings.source = source;
-    }
-    return true;
-}
-
-static bool check_source(struct verifier *verifier, const struct record *record, size_t source,
-                         struct error *error)
-{
-    if (record->type == PART_HEAD)
-        return check_head_source(verifier, source, error);
-    if (record->type == PART_RECEIPT && source != far_end(verifier))
-        return refuse_party(verifier, CHECK_RECORD_SOURCE, source,
-                            "made a receipt, which only the server may do", error);
-    if (verifier->sequence.stage == STAGE_HEAD || source == verifier->source)
-        return true;
-    if (verifier->checker.direction == DIRECTION_RESPONSE && source > verifier->source) {
-        error_set(error, CHECK_RECORD_SOURCE,
-                  "the response that %s made goes on with a record of %s",
-                  path_party_name(verifier->checker.path, verifier->source),
-                  path_party_name(verifier->checker.path, source));
-        return log_blame(&verifier->checker, suspects_between(1, verifier->source), error);
-    }
-    if (record->end)
-        return refuse_party(verifier, CHECK_RECORD_SOURCE, source,
-                            "made the end of a message that is not its own", error);
-    if (verifier->sequence.bodiless)
-        return refuse_party(verifier, CHECK_RECORD_SOURCE, source,
-                            "added to a response that has no body", error);
-    /* Trailers have END, so this is DATA. */
-    return accept_body_change(verifier, verifier->findings.change_count, source, CHANGE_ADD, error);
 }
 
 static bool accept_receipt(struct verifier *verifier, struct span payload, struct error *error)
@@ -174,15 +108,29 @@ static bool accept_receipt(struct verifier *verifier, struct span payload, struc
         struct stated_change change;
         size_t known = verifier->findings.change_count;
         if (!receipt_read(&reader, verifier->checker.path->count, &change))
-            return refuse_party(verifier, CHECK_RECORD_FORMAT, far_end(verifier),
-                                "sent a malformed receipt", error);
-        if (!accept_change(verifier, known, &change, tunnel, error))
-            return false;
+            return verifier_refuse(verifier, CHECK_RECORD_FORMAT, far_end(verifier),
+                                   "sent a malformed receipt", error);
+        if (!verifier_accept_change(verifier, known, &change, tunnel, error)) {
+            /* A receipt is its source's word, and that may be a gateway. */
+            return verifier_blame(verifier, error->suspects | suspect_at(far_end(verifier)), error);
+        }
         if (verifier->findings.change_count == known)
-            return refuse_party(verifier, CHECK_RECORD_FORMAT, far_end(verifier),
-                                "sent a receipt for the same change twice", error);
+            return verifier_refuse(verifier, CHECK_RECORD_FORMAT, far_end(verifier),
+                                   "sent a receipt for the same change twice", error);
     } while (reader_more(&reader));
     return true;
+}
+
+static bool strip_own_fields(struct verifier *verifier, struct part *part, struct error *error)
+{
+    if (!record_has_fields(part->type) || !own_fields_present(part->payload))
+        return true;
+    own_fields_strip(&verifier->stripped, part->payload);
+    part->payload = buf_span(&verifier->stripped);
+    /* Trailers that only carried a declaration are no part of the message. */
+    if (!part->payload.len)
+        part->type = PART_DATA;
+    return !verifier->stripped.failed || fail_memory(error);
 }
 
 static bool release_part(struct verifier *verifier, struct part part, struct release *release,
@@ -215,18 +163,27 @@ bool verifier_check(struct verifier *verifier, const struct record *record, stru
 {
     struct part part = {.type = record->type, .end = record->end, .payload = record->payload};
     struct history history;
+    size_t at = verifier->findings.change_count;
     release->count = 0;
+    buf_clear(&verifier->stripped);
     if (!history_read(&verifier->checker, record, &history, error))
         return false;
-    size_t source = history.owners[0];
-    verifier->authors |= only(source);
+    verifier_note_source(verifier, record->type, history.owners[0]);
     if (!check_writes(verifier, record->type, &history, error))
         return false;
     if (!sequence_step(&verifier->sequence, &part, error))
-        return log_blame(&verifier->checker, verifier->authors, error);
-    if (!check_source(verifier, record, source, error))
+        return verifier_blame(verifier, verifier->authors, error);
+    if (!verifier_check_source(verifier, record, &history, error))
         return false;
     if (record->type == PART_RECEIPT)
         return accept_receipt(verifier, record->payload, error);
-    return release_part(verifier, part, release, error);
+    if (record_has_fields(record->type) && verifier->sequence.stage != STAGE_HEAD &&
+        (!verifier_take_hearsay(verifier, at, record, error) ||
+         (record->type == PART_HEAD && !verifier_check_status(verifier, error))))
+        return false;
+    /* Only a message with a body can have trailers that declare more. */
+    if (verifier->source == far_end(verifier) &&
+        (record->end || verifier->sequence.tunnel || verifier->findings.answered))
+        verifier->findings.incomplete = verifier->gateway_withholds;
+    return strip_own_fields(verifier, &part, error) && release_part(verifier, part, release, error);
 }

@@ -9,7 +9,13 @@ struct verifier {
     struct sequence sequence; /* the client sets its `request` */
     struct findings findings;
     size_t source;    /* of the final head */
-    uint32_t authors; /* whoever has made or changed something, and so could have made it invalid */
+    uint32_t authors; /* whoever has made or changed something, or could have led another to */
+    bool gateway_withholds; /* the far end is a gateway that does not declare all its changes */
+    struct buf stripped;    /* the latest field list, without the protocol's own fields */
+
+    /* At the client: of its own request. */
+    bool asked_range, asked_conditionally;
+    uint8_t request_digest[RECORD_DIGEST_SIZE]; /* only if a middlebox may answer */
 
     /* What would make the message look whole before END: its head, or its body's last byte. */
     enum part_type held_type;
@@ -20,6 +26,10 @@ struct verifier {
 void verifier_init(struct verifier *verifier, const struct path *path, struct tagger *tagger,
                    enum direction direction, uint64_t number);
 void verifier_clear(struct verifier *verifier);
+
+/* At the client: takes the head that it sends. Fails only for lack of memory. */
+MUST_CHECK bool verifier_note_request(struct verifier *verifier, struct span head,
+                                      struct error *error);
 
 /* The parts that a record sets free. They last as long as it does, and until the next check. */
 struct release {

@@ -16,6 +16,11 @@ struct field {
     struct span name, value;
 };
 
+static inline bool field_equal(struct field a, struct field b)
+{
+    return span_equal(a.name, b.name) && span_equal(a.value, b.value);
+}
+
 /* False at the end of the list, or if it is malformed; reader_done() tells which. */
 static inline bool fields_next(struct reader *list, struct field *field)
 {

@@ -95,6 +95,11 @@ void json_put_number(struct buf *out, const char *key, uint64_t number)
     put(out, key, span_of(digits + first, sizeof digits - first), false);
 }
 
+void json_put_bool(struct buf *out, const char *key, bool value)
+{
+    put(out, key, span_text(value ? "true" : "false"), false);
+}
+
 void json_put_time(struct buf *out, const char *key)
 {
     /* gmtime_r() takes a lock that all threads share. */

@@ -14,6 +14,7 @@ void json_put_text(struct buf *out, const char *key, const char *text);
 void json_put_span(struct buf *out, const char *key, struct span text);
 
 void json_put_number(struct buf *out, const char *key, uint64_t number);
+void json_put_bool(struct buf *out, const char *key, bool value);
 
 /* The present second, as "2026-01-02T03:04:05Z". */
 void json_put_time(struct buf *out, const char *key);

@@ -62,9 +62,10 @@ static bool read_number(struct exchange *stream, uint64_t *number, struct error 
     return true;
 }
 
+/* A middlebox that tagged two streams under one number could have their records spliced. */
 static bool admit_number(struct channel *channel, uint64_t number, struct error *error)
 {
-    enum window_result result = channel->path ? window_admit(&channel->window, number) : WINDOW_NEW;
+    enum window_result result = window_admit(&channel->window, number);
     if (result == WINDOW_SEEN)
         return fail(error, CHECK_RECORD_ORDER, "exchange %" PRIu64 " was replayed", number);
     if (result == WINDOW_TOO_OLD)
@@ -86,7 +87,7 @@ static enum io channel_accept(struct session *session, struct exchange **exchang
         if (read_number(stream, &number, &error) && admit_number(channel, number, &error))
             return wrap(channel, stream, number, exchange);
         if (check_is_refusal(error.check)) {
-            error.suspects = channel->path ? suspects_between(0, channel->path->count - 2) : 0;
+            error.suspects = channel->senders;
             channel_fail(channel, &error);
         }
         exchange_close(stream, &error);
@@ -150,7 +151,20 @@ static const struct session_ops channel_ops = {
     .close = channel_close,
 };
 
-/* `path` is NULL at a middlebox. */
+static void take_place(struct channel *channel, const struct path *path, size_t position)
+{
+    bool requests = channel->side == SIDE_CLIENT; /* are what we send */
+    enum role role = path->parties[position].role;
+    channel->senders =
+        path_senders(path, position, requests ? DIRECTION_RESPONSE : DIRECTION_REQUEST);
+    channel->witness = role == ROLE_MIDDLEBOX && path->flags & FLAG_WITNESS;
+    channel->speaks = path->parties[requests ? path->count - 1 : 0].current;
+    channel->declares = role == ROLE_GATEWAY && channel->speaks;
+    /* A middlebox does not know the others' permissions. */
+    channel->ends_empty =
+        role == ROLE_MIDDLEBOX || path_has_grant(path, requests ? "request-body" : "response-body");
+}
+
 static struct channel *channel_new(struct pipe *pipe, enum side side, struct path *path,
                                    const struct keyring *keys, const struct session_limits *limits,
                                    const char *self, struct error *error)
@@ -166,8 +180,10 @@ static struct channel *channel_new(struct pipe *pipe, enum side side, struct pat
     channel->header_bytes = limits->header_bytes;
     channel->session.ops = &channel_ops;
     channel->session.protocol = "hopseal/1";
+    take_place(channel, path, keys->position);
+    bool at_end = path->parties[keys->position].role != ROLE_MIDDLEBOX;
     enum direction sent = side == SIDE_CLIENT ? DIRECTION_REQUEST : DIRECTION_RESPONSE;
-    if (tagger_init(&channel->tagger, keys, sent, path ? path->count : 0, error))
+    if (tagger_init(&channel->tagger, keys, sent, at_end ? path->count : 0, error))
         channel->session.lower = http2_carrier(pipe, side, limits, self, error);
     else
         pipe_abort(pipe);
@@ -175,7 +191,7 @@ static struct channel *channel_new(struct pipe *pipe, enum side side, struct pat
         channel_release(channel);
         return NULL;
     }
-    if (path) {
+    if (at_end) {
         channel->path = path_hold(path);
         channel->session.path = path_hold(path);
     }
@@ -190,23 +206,22 @@ struct session *channel_endpoint(struct pipe *pipe, enum side side, struct path 
     return channel ? &channel->session : NULL;
 }
 
-bool channel_relay(struct pipe *client_pipe, struct pipe *server_pipe, unsigned flags,
+bool channel_relay(struct pipe *client_pipe, struct pipe *server_pipe, struct path *path,
                    const struct keyring *keys, const struct session_limits *limits,
                    const char *self, struct session **client, struct session **server,
                    struct error *error)
 {
     *client = *server = NULL;
-    struct channel *near = channel_new(client_pipe, SIDE_SERVER, NULL, keys, limits, self, error);
+    struct channel *near = channel_new(client_pipe, SIDE_SERVER, path, keys, limits, self, error);
     if (!near) {
         pipe_abort(server_pipe);
         return false;
     }
-    struct channel *far = channel_new(server_pipe, SIDE_CLIENT, NULL, keys, limits, self, error);
+    struct channel *far = channel_new(server_pipe, SIDE_CLIENT, path, keys, limits, self, error);
     if (!far) {
         session_close(&near->session, error);
         return false;
     }
-    near->witness = far->witness = flags & FLAG_WITNESS;
     /* What the client sent before it heard of a drain must still get through. */
     far->session.lower->outstays = true;
     *client = &near->session;

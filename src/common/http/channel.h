@@ -16,8 +16,10 @@ struct session *channel_endpoint(struct pipe *pipe, enum side side, struct path 
 
 /* A middlebox's two segments. Exchanges accepted from `*client` and opened on `*server` give parts
  * with their `record`, receipts among them, and writing a part logs what we did to it. Nothing can
- * be verified here, but heads are valid and parts are in order. `flags` are those of a path. */
-MUST_CHECK bool channel_relay(struct pipe *client_pipe, struct pipe *server_pipe, unsigned flags,
+ * be verified here, but heads are valid and parts are in order, and no number is accepted twice. A
+ * part without a record is our own: inserted DATA, or an answer to a request whose head was the
+ * last part read. `path` is the one that middlebox_path() makes, and is not held. */
+MUST_CHECK bool channel_relay(struct pipe *client_pipe, struct pipe *server_pipe, struct path *path,
                               const struct keyring *keys, const struct session_limits *limits,
                               const char *self, struct session **client, struct session **server,
                               struct error *error);

@@ -2,37 +2,11 @@
 #include <stdlib.h>
 
 #include "common/audit/receipt.h"
-#include "common/audit/verifier.h"
-#include "common/audit/writer.h"
-#include "common/base/text.h"
 #include "common/http/channel_private.h"
-
-struct channel_exchange {
-    struct exchange exchange; /* `lower` is the stream, until this exchange is reset */
-    struct channel *channel;
-
-    bool stream_head_read;
-    struct record_reader reader;
-    struct record record;
-    struct verifier verifier; /* a middlebox uses only its sequence */
-    struct release release;
-    size_t released; /* how many of those parts have been read */
-
-    bool stream_head_written;
-    struct record_writer writer;
-    struct sequence sent; /* at an endpoint */
-    bool unrepeatable;    /* at the client: it has sent a request that is not idempotent */
-    size_t receipted;     /* at the server: how many of its findings the client has been told */
-};
 
 static struct channel_exchange *self_of(struct exchange *exchange)
 {
     return CONTAINER_OF(exchange, struct channel_exchange, exchange);
-}
-
-static bool at_server(const struct channel_exchange *self)
-{
-    return self->channel->path && self->channel->side == SIDE_SERVER;
 }
 
 static bool has_failed(struct channel_exchange *self)
@@ -60,9 +34,8 @@ static enum io refuse(struct channel_exchange *self)
 /* For a fault in the stream itself, which any sender could have caused. */
 static void suspect_senders(struct channel_exchange *self)
 {
-    const struct log_checker *checker = &self->verifier.checker;
-    if (self->channel->path)
-        log_blame(checker, log_senders(checker), &self->exchange.error);
+    if (self->exchange.error.check != CHECK_INTERNAL)
+        self->exchange.error.suspects = self->channel->senders;
 }
 
 /* Passes on an answer of the stream. */
@@ -109,7 +82,10 @@ static bool check_record(struct channel_exchange *self, struct error *error)
         return verifier_check(&self->verifier, &self->record, &self->release, error);
     self->release.count = 1;
     self->release.parts[0] = record_part(&self->record);
-    return sequence_step_relayed(&self->verifier.sequence, &self->release.parts[0], error);
+    if (sequence_step_relayed(&self->verifier.sequence, &self->release.parts[0], error))
+        return true;
+    suspect_senders(self);
+    return false;
 }
 
 static enum io take_record(struct channel_exchange *self)
@@ -123,8 +99,9 @@ static enum io take_record(struct channel_exchange *self)
                   direction_name(self->verifier.sequence.direction), self->channel->header_bytes);
         return reset(self);
     }
+    const struct findings *findings = &self->verifier.findings;
     if (at_server(self) && self->sent.stage == STAGE_ENDED &&
-        self->receipted < self->verifier.findings.change_count) {
+        receipt_next(findings, self->receipted) < findings->change_count) {
         error_set(error, CHECK_CONNECTION,
                   "the request was changed after the response had ended, too late for a receipt");
         return reset(self);
@@ -155,102 +132,10 @@ static enum io channel_read(struct exchange *exchange, struct part *part)
     return IO_OK;
 }
 
-static void write_stream(struct channel_exchange *self, enum part_type type, struct span bytes,
-                         bool end)
-{
-    exchange_write(self->exchange.lower,
-                   &(struct part){.type = type, .end = end, .payload = bytes});
-}
-
-static bool write_stream_head(struct channel_exchange *self, struct error *error)
-{
-    struct buf head = {0};
-    if (self->channel->side == SIDE_CLIENT) {
-        char text[1 + NUMBER_TEXT_SIZE];
-        char *path = text_number(self->writer.number, text + 1) - 1;
-        path[0] = '/';
-        fields_add_text(&head, ":method", "POST");
-        fields_add_text(&head, ":scheme", "https");
-        fields_add_text(&head, ":authority", "hopseal");
-        fields_add_text(&head, ":path", path);
-    } else {
-        fields_add_text(&head, ":status", "200");
-    }
-    self->stream_head_written = !head.failed;
-    if (!head.failed)
-        write_stream(self, PART_HEAD, buf_span(&head), false);
-    buf_clear(&head);
-    return self->stream_head_written || fail_memory(error);
-}
-
-static bool write_record(struct channel_exchange *self, const struct part *part,
-                         struct error *error)
-{
-    struct buf front = {0};
-    bool ok = record_write(&self->writer, part, &front, error) &&
-              (self->stream_head_written || write_stream_head(self, error));
-    if (ok) {
-        write_stream(self, PART_DATA, buf_span(&front), false);
-        write_stream(self, PART_DATA, part->payload, part->end);
-    }
-    buf_clear(&front);
-    return ok;
-}
-
-/* The last piece has the END, and so it has to be the one that keeps a middlebox's record. */
-static bool write_split(struct channel_exchange *self, struct part part, struct error *error)
-{
-    while (part.type == PART_DATA && part.payload.len > PART_MAX) {
-        struct part piece = {.type = PART_DATA, .payload = span_first(part.payload, PART_MAX)};
-        if (!write_record(self, &piece, error))
-            return false;
-        part.payload = span_after(part.payload, PART_MAX);
-    }
-    return write_record(self, &part, error);
-}
-
-static bool write_receipts(struct channel_exchange *self, struct error *error)
-{
-    bool ok = true;
-    while (ok && self->receipted < self->verifier.findings.change_count) {
-        struct buf payload = {0};
-        self->receipted = receipt_write(&payload, &self->verifier.findings, self->receipted);
-        struct part receipt = {.type = PART_RECEIPT, .payload = buf_span(&payload)};
-        ok = payload.failed ? fail_memory(error) : write_record(self, &receipt, error);
-        buf_clear(&payload);
-    }
-    return ok;
-}
-
-/* Checks our own part as the far end will, where a fault would end the whole channel. */
-static bool write_as_source(struct channel_exchange *self, const struct part *given,
-                            struct error *error)
-{
-    struct part part = {.type = given->type, .end = given->end, .payload = given->payload};
-    struct verifier *verifier = &self->verifier;
-    if (at_server(self))
-        self->sent.request = verifier->sequence.request;
-    if (!sequence_step(&self->sent, &part, error))
-        return fail(error, CHECK_PROTOCOL, "%s", error->message);
-    if (!at_server(self)) {
-        struct span method;
-        if (part.type == PART_HEAD && fields_find(part.payload, ":method", &method))
-            self->unrepeatable = !method_is_idempotent(method);
-        verifier->sequence.request = self->sent.request;
-        return write_split(self, part, error);
-    }
-    verifier->findings.has_source = self->sent.stage != STAGE_HEAD;
-    verifier->findings.source = self->channel->path->count - 1;
-    return write_receipts(self, error) && write_split(self, part, error);
-}
-
 static void channel_write(struct exchange *exchange, const struct part *part)
 {
     struct channel_exchange *self = self_of(exchange);
-    if (has_failed(self))
-        return;
-    if (self->channel->path ? !write_as_source(self, part, &exchange->error)
-                            : !write_split(self, *part, &exchange->error))
+    if (!has_failed(self) && !channel_send(self, part, &exchange->error))
         reset(self);
 }
 
@@ -298,6 +183,7 @@ struct exchange *channel_exchange_new(struct channel *channel, struct exchange *
         verifier_init(&self->verifier, channel->path, &channel->tagger, received, number);
         self->exchange.findings = &self->verifier.findings;
         self->sent.direction = opened ? DIRECTION_REQUEST : DIRECTION_RESPONSE;
+        self->declarer.direction = self->sent.direction;
         self->sent.origin = channel->path->origin;
     }
     return &self->exchange;

@@ -1,4 +1,4 @@
-/* What the two halves of a channel share: the session (channel.c) and its exchanges.
+/* What the parts of a channel share: the session (channel.c), its exchanges, and their writing.
  *
  * An exchange is one stream of the carrier. Its request head is POST https://hopseal/NUMBER, with
  * the exchange number in decimal, and its response head is 200. After them each direction's DATA is
@@ -6,8 +6,10 @@
  * Nothing after that record is read. The client numbers its exchanges from 1. */
 #pragma once
 
-#include "common/audit/tagger.h"
+#include "common/audit/declaration.h"
+#include "common/audit/verifier.h"
 #include "common/audit/window.h"
+#include "common/audit/writer.h"
 #include "common/http/channel.h"
 
 struct channel {
@@ -15,13 +17,45 @@ struct channel {
     unsigned references;    /* the session's owner, and each exchange */
     enum side side;
     struct path *path; /* held for the exchanges; NULL at a middlebox */
-    bool witness;
+    uint32_t senders;  /* the suspects of a fault in a stream itself */
+    bool witness;      /* at a middlebox */
+    bool speaks;       /* the end that we send to understands the protocol's own fields */
+    bool declares;     /* and we are a gateway */
+    bool ends_empty;   /* a record of our own that has END must have no DATA */
     bool failed;
     uint32_t header_bytes;
     struct tagger tagger;
     uint64_t last_number; /* at the client */
-    struct window window; /* at the server */
+    struct window window; /* wherever exchanges are accepted */
 };
+
+struct channel_exchange {
+    struct exchange exchange; /* `lower` is the stream, until this exchange is reset */
+    struct channel *channel;
+
+    bool stream_head_read;
+    struct record_reader reader;
+    struct record record;
+    struct verifier verifier; /* a middlebox uses only its sequence */
+    struct release release;
+    size_t released; /* how many of those parts have been read */
+
+    bool stream_head_written;
+    struct record_writer writer;
+    struct sequence sent;     /* at an endpoint */
+    bool unrepeatable;        /* at the client: it has sent a request that is not idempotent */
+    size_t receipted;         /* at the server: how many of its findings the client has been told */
+    struct declarer declarer; /* at a gateway */
+};
+
+static inline bool at_server(const struct channel_exchange *self)
+{
+    return self->channel->path && self->channel->side == SIDE_SERVER;
+}
+
+/* Writes the records for a part. After a failure the exchange has to be reset. */
+MUST_CHECK bool channel_send(struct channel_exchange *self, const struct part *part,
+                             struct error *error);
 
 /* Ends the channel and all its exchanges, and tells the peer why. */
 void channel_fail(struct channel *channel, const struct error *why);

@@ -47,7 +47,7 @@ static size_t count_believed(struct span name, const struct path *path,
     size_t count = 0;
     for (size_t i = findings->change_count; i-- > 0;) {
         const struct change *change = &findings->changes[i];
-        if (change->part != CHANGE_HEADER || !span_is(name, change->field))
+        if (change->hearsay || change->part != CHANGE_HEADER || !span_is(name, change->field))
             continue;
         if (change->action == CHANGE_REMOVE || !path_has_anchored(path, change->by, ROLE_MIDDLEBOX))
             return count;

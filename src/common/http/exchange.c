@@ -16,6 +16,12 @@ void exchange_watch(struct exchange *exchange, struct task *owner)
     task_wake(owner);
 }
 
+void exchange_declare(struct exchange *exchange, const struct findings *own)
+{
+    for (; exchange; exchange = exchange->lower)
+        exchange->own = own;
+}
+
 enum io exchange_read(struct exchange *exchange, struct part *part)
 {
     *part = (struct part){0};

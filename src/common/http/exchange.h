@@ -24,6 +24,7 @@ struct exchange {
     struct task *owner;
     struct exchange *lower;          /* the exchange that this one runs on and owns, if any */
     const struct findings *findings; /* at the end of a channel; NULL elsewhere */
+    const struct findings *own;      /* see exchange_declare() */
     struct error error;              /* after IO_FAILED */
     bool unprocessed;                /* after IO_FAILED: the peer says that it did not act */
 
@@ -41,6 +42,10 @@ struct exchange_ops {
 
 /* Makes `owner` the task to wake, and wakes it once. */
 void exchange_watch(struct exchange *exchange, struct task *owner);
+
+/* For a gateway: `own` is where it keeps what it has done to the exchange. If that runs on a
+ * channel, the far end is told. `own` must outlive the exchange. */
+void exchange_declare(struct exchange *exchange, const struct findings *own);
 
 /* The next part, which stays valid until the next read or close. IO_END after the part that had
  * `end`. What arrived whole before a failure is delivered first; a direction cut short fails with

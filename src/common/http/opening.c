@@ -27,8 +27,8 @@ struct opening {
     struct keyring keys;
     struct second_path *second;
 
-    struct nest nest; /* the inner layers, once it has a pipe */
-    const struct findings *findings;
+    struct nest nest;                /* the inner layers, once it has a pipe */
+    const struct findings *findings; /* on a channel: those of their tunnel */
     struct session *session;
 };
 
@@ -273,13 +273,12 @@ static enum io build_inner_layers(struct opening *opening)
     enum io result = nest_connect(&opening->nest, &opening->error);
     if (result != IO_OK)
         return result;
-    if (!approve(opening))
+    if ((opening->findings &&
+         !findings_keep_for_layers(opening->findings, opening->path, &opening->error)) ||
+        !approve(opening))
         return IO_FAILED;
     opening->session = innermost_session(opening, take(&opening->nest.pipe));
-    if (!opening->session)
-        return IO_FAILED;
-    opening->session->findings = opening->findings;
-    return IO_OK;
+    return opening->session ? IO_OK : IO_FAILED;
 }
 
 static void time_out(struct opening *opening)

@@ -42,6 +42,7 @@ void pooled_attach(struct pooled *pooled, struct exchange *lower, struct path *p
     set_path(pooled, path);
     pooled->exchange.lower = lower;
     pooled->exchange.findings = lower->findings;
+    exchange_declare(lower, pooled->exchange.own);
     exchange_watch(lower, pooled->exchange.owner);
     struct reader written = reader_of(buf_span(&pooled->written));
     for (struct part part; next_kept(&written, &part);)

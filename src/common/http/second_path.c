@@ -63,6 +63,14 @@ static enum io send_inquiry(struct second_path *second, const uint8_t nonce[NONC
     return ok ? IO_OK : IO_FAILED;
 }
 
+/* Only the server's word counts, whatever the permissions of the middleboxes on this route. */
+static bool is_meddled_with(const struct findings *findings)
+{
+    return findings &&
+           (findings->answered || findings_authors(findings, DIRECTION_REQUEST, INQUIRY_FIELD) ||
+            findings_authors(findings, DIRECTION_RESPONSE, TRANSCRIPT_FIELD));
+}
+
 static enum io read_answer(struct second_path *second, const struct transcript *expected)
 {
     struct part part;
@@ -73,7 +81,10 @@ static enum io read_answer(struct second_path *second, const struct transcript *
         return result;
     struct span answer;
     char hex[2 * sizeof expected->hash + 1];
-    if (!fields_find(part.payload, TRANSCRIPT_FIELD, &answer))
+    if (is_meddled_with(second->exchange->findings))
+        error_set(&second->error, CHECK_SECOND_PATH,
+                  "a middlebox answered the inquiry, or changed it or its answer");
+    else if (!fields_find(part.payload, TRANSCRIPT_FIELD, &answer))
         error_set(&second->error, CHECK_SECOND_PATH, "the answer is not a Hopseal server's");
     else if (span_is(answer, "unknown"))
         error_set(&second->error, CHECK_SECOND_PATH,

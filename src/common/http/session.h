@@ -27,9 +27,8 @@ struct session {
     struct task *owner;
     struct session *lower; /* the session that this one runs on and owns, if any */
     struct path *path;     /* owned; NULL without TLS, and between a middlebox's segments */
-    const struct findings *findings; /* inside layers on a channel: those of their tunnel */
-    const char *protocol;            /* "HTTP/1.1", "HTTP/2" or "hopseal/1" */
-    struct error error;              /* after IO_FAILED */
+    const char *protocol;  /* "HTTP/1.1", "HTTP/2" or "hopseal/1" */
+    struct error error;    /* after IO_FAILED */
 
     /* These are kept on the lowest session. The owner is woken when they change. */
     bool peer_leaving; /* it is draining */

@@ -120,7 +120,7 @@ static enum io open_answer(struct passage *passage)
 
 static void log_passage(const struct passage *passage, const struct error *why)
 {
-    const struct visit *visit = passage->visit;
+    struct visit *visit = passage->visit;
     const struct exchange *exchange = passage->request.exchange;
     if (!exchange)
         return;
@@ -131,12 +131,15 @@ static void log_passage(const struct passage *passage, const struct error *why)
         .method = span_first(line, passage->method_len),
         .url = span_after(line, passage->method_len),
         .path = visit->path,
-        .findings = exchange->findings ? exchange->findings : visit->session->findings,
+        .findings = exchange->findings,
+        .own = visit->ops->describe ? &passage->request.own : NULL,
         .status = passage->forwarding.status,
         .bytes = passage->forwarding.bytes,
         .filter = passage->filter,
         .error = why,
     };
+    if (visit->ops->describe)
+        visit->ops->describe(visit, passage->answer, &report);
     metrics_count(visit->tally, &report);
     log_report(&report, visit->settings->access_log);
 }
@@ -148,6 +151,7 @@ static void close_passage(struct passage *passage, const struct error *why)
     list_remove(&passage->link);
     task_cancel(&passage->task);
     buf_clear(&passage->line);
+    findings_clear(&passage->request.own);
     free(passage);
 }
 
@@ -158,6 +162,7 @@ static void reply_instead(struct passage *passage)
         return;
     unsigned gateway_status = passage->error.check == CHECK_TIMEOUT ? 504 : 502;
     passage->forwarding.status = passage->request.status ? passage->request.status : gateway_status;
+    passage->request.own.answered = true;
     exchange_reply(passage->request.exchange, passage->forwarding.status, span_of(NULL, 0),
                    passage->forwarding.kind == REQUEST_HEAD);
 }
@@ -259,11 +264,14 @@ void passage_start(struct visit *visit, struct exchange *exchange)
 {
     if (visit->early.pipe)
         exchange = early_exchange(&visit->early, exchange);
-    if (exchange && visit->ops->wrap)
-        exchange = visit->ops->wrap(visit, exchange);
     struct passage *passage = exchange ? calloc(1, sizeof *passage) : NULL;
-    if (!passage) {
+    if (passage && visit->ops->wrap) {
+        passage->request.exchange = exchange;
+        exchange = visit->ops->wrap(visit, &passage->request);
+    }
+    if (!passage || !exchange) {
         exchange_close(exchange, NULL);
+        free(passage);
         return;
     }
     passage->task.run = run;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/audit/handshake.h"
+#include "common/audit/report.h"
 #include "common/base/head.h"
 #include "common/service/early.h"
 #include "common/service/greeting.h"
@@ -52,14 +53,19 @@ struct request {
     struct exchange *exchange; /* as accepted and wrapped */
     struct span fields;        /* its head */
     struct head head;
+    struct findings own;  /* at a middlebox: what it has done to the exchange itself */
     unsigned status;      /* set it to have a failed `open` answered with this status, not 502 */
     uint64_t patience_ms; /* set it if the answer has a deadline of its own for the response head */
 };
 
 /* How a daemon serves the exchanges of a visit. Only `open` is required. */
 struct visit_ops {
-    /* Takes an accepted exchange and returns the one to use, or NULL for lack of memory. */
-    struct exchange *(*wrap)(struct visit *visit, struct exchange *exchange);
+    /* Takes the exchange of a request that is yet to be read, and returns the one to use, or NULL
+     * for lack of memory. */
+    struct exchange *(*wrap)(struct visit *visit, struct request *request);
+
+    /* Adds to the report of an exchange. `answer` may be NULL. */
+    void (*describe)(struct visit *visit, const struct exchange *answer, struct report *report);
 
     /* Gives the exchange that will answer the request. After IO_WAIT it is asked again whenever
      * the visit is served. IO_END if it has replied with `request->status`, or has taken

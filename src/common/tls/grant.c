@@ -40,7 +40,7 @@ bool grant_covers(const struct grant *grant, const char *origin)
 
 bool grant_allows_field(const struct grant *grant, enum direction direction, struct span name)
 {
-    if (name.len == 0)
+    if (name.len == 0 || field_is_protocols_own(name))
         return false;
     for (size_t i = 0; i < grant->permission_count; i++) {
         struct span field = field_of(grant->permissions[i], direction);

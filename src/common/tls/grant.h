@@ -25,9 +25,19 @@ struct grant {
     size_t permission_count;
 };
 
+/* The protocol's own fields, in which a record's source speaks to the far end. */
+#define ANSWER_FIELD "hopseal-answer"
+#define DECLARATION_FIELD "hopseal-changes"
+
+static inline bool field_is_protocols_own(struct span name)
+{
+    return span_is(name, ANSWER_FIELD) || span_is(name, DECLARATION_FIELD);
+}
+
 bool grant_covers(const struct grant *grant, const char *origin);
 
-/* "*" covers every regular field; a pseudo-field has to be named. */
+/* "*" covers every regular field; a pseudo-field has to be named. Nothing covers the protocol's own
+ * fields. */
 bool grant_allows_field(const struct grant *grant, enum direction direction, struct span name);
 bool grant_allows_body(const struct grant *grant, enum direction direction);
 bool grant_allows_respond(const struct grant *grant);

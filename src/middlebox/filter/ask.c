@@ -217,7 +217,6 @@ static enum io allow(struct ask *ask, struct part *part)
         return respond_plainly(&ask->responder, 431, NULL, &error);
     ask->state = ALLOWED;
     *part = ask->head;
-    part->inspected = true;
     return stage_give(stage, part);
 }
 

@@ -35,7 +35,6 @@ static enum io read_part(struct stage *stage, struct part *part)
     enum io result = stage_pull(stage, part);
     if (result != IO_OK || part->type != PART_HEAD)
         return result;
-    part->inspected = true;
     responder->own.request = part->payload;
     struct span method = {0}, target = {0};
     fields_find(part->payload, ":method", &method);

@@ -1,6 +1,6 @@
-#include "common/http/claims.h"
+#include "middlebox/filter/claims.h"
 
-#include "middlebox/filter/stage.h"
+#include "common/http/claims.h"
 
 static enum io read_part(struct stage *stage, struct part *part)
 {
@@ -15,10 +15,6 @@ static enum io read_part(struct stage *stage, struct part *part)
     return stage_give(stage, part);
 }
 
-struct exchange *filters_drop_claims(const struct filter_context *context,
-                                     struct exchange *exchange)
-{
-    static const struct filter_kind kind = {.stage_size = sizeof(struct stage), .read = read_part};
-    static const struct filter filter = {.kind = &kind, .direction = DIRECTION_REQUEST};
-    return stage_open(&filter, context, exchange);
-}
+static const struct filter_kind kind = {.stage_size = sizeof(struct stage), .read = read_part};
+
+const struct filter drop_claims = {.kind = &kind, .direction = DIRECTION_REQUEST};

@@ -2,6 +2,7 @@
 
 #include "middlebox/filter/ask.h"
 #include "middlebox/filter/block.h"
+#include "middlebox/filter/claims.h"
 #include "middlebox/filter/header.h"
 #include "middlebox/filter/replace.h"
 
@@ -111,10 +112,22 @@ const struct filters *filters_read(struct node list, const struct grant *grant)
 }
 
 struct exchange *filters_apply(const struct filters *filters, enum direction direction,
-                               const struct filter_context *context, struct exchange *exchange)
+                               const struct filter_context *context, struct findings *own,
+                               struct exchange *exchange)
 {
-    for (const struct filter *filter = filters->first; filter && exchange; filter = filter->next)
+    static const struct filter_kind witness = {.stage_size = sizeof(struct stage),
+                                               .read = stage_pull};
+    static const struct filter only_witnesses[] = {{&witness, DIRECTION_REQUEST, NULL, NULL},
+                                                   {&witness, DIRECTION_RESPONSE, NULL, NULL}};
+    struct chain chain = {.context = context, .own = own, .exchange = exchange};
+    if (context->drops_claims && direction == DIRECTION_REQUEST)
+        chain_add(&chain, &drop_claims);
+    for (const struct filter *filter = filters ? filters->first : NULL; filter;
+         filter = filter->next)
         if (filter->direction == direction)
-            exchange = stage_open(filter, context, exchange);
-    return exchange;
+            chain_add(&chain, filter);
+    /* A filter also goes by the heads of the other direction, so those pass a stage too. */
+    if (filters && !chain.first)
+        chain_add(&chain, &only_witnesses[direction]);
+    return chain.exchange;
 }

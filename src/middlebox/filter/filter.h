@@ -18,15 +18,16 @@ struct filter_context {
     const struct path *path; /* by which the client came */
     const char *origin;
     const char *client_name; /* "" without a verified certificate */
+
+    /* Whatever a gateway sends on counts as its own word, so before its filters it removes the
+     * unfounded claims of a request; see http/claims.h. */
+    bool drops_claims;
 };
 
 /* Returns the exchange to use in place of `exchange`, which it takes: reading gives the filtered
  * parts of `direction`, and all else passes through. A filter may answer a request itself; see
- * `own_response` in exchange.h. NULL, after closing it, for lack of memory. */
+ * `own_response` in exchange.h. What the filters do is noted in `own`, which must outlive the
+ * exchange. `filters` may be NULL. NULL, after closing the exchange, for lack of memory. */
 struct exchange *filters_apply(const struct filters *filters, enum direction direction,
-                               const struct filter_context *context, struct exchange *exchange);
-
-/* The same for the removal of unfounded claims; see http/claims.h. Whatever a gateway sends
- * on counts as its own word, so this comes before its filters. */
-struct exchange *filters_drop_claims(const struct filter_context *context,
-                                     struct exchange *exchange);
+                               const struct filter_context *context, struct findings *own,
+                               struct exchange *exchange);

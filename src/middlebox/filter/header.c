@@ -83,10 +83,8 @@ static enum io change_head(struct stage *stage, struct part *part)
 static enum io change_fields(struct stage *stage, struct part *part)
 {
     const struct header_settings *settings = stage->filter->settings;
-    if (settings->value && stage_at_final_head(stage, part)) {
-        part->inspected = true;
+    if (settings->value && stage_at_final_head(stage, part))
         return change_head(stage, part);
-    }
     if (stage->filter->kind == &add_header || settings->name[0] == ':')
         return IO_OK;
     /* Or else a peer could get its own value past set-header in a trailer or a 1xx head. */
@@ -166,6 +164,8 @@ const char *header_name_read(const struct filter *filter, struct node node,
         node_fail(node, "%s belongs to one connection, so no filter can change it", name);
     else if (strcmp(name, "content-length") == 0)
         node_fail(node, "content-length follows from the body, so no header filter can change it");
+    else if (field_is_protocols_own(span_text(name)))
+        node_fail(node, "%s is a field of the protocol's own, so no filter can change it", name);
     else if (!grant_allows_field(grant, filter->direction, span_text(name)))
         node_fail(node,
                   "the certificate does not permit this %s: issue it with --allow %s-header:%s",

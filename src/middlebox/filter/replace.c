@@ -11,7 +11,9 @@ struct replacer {
 
     /* Nothing is pulled until `input` has been answered, so spans into it stay valid. */
     bool busy;
+    bool led; /* the part that has to come first for `input` has been given */
     struct part input;
+    struct buf postponed;             /* output that waits behind the warning */
     struct span literal, replacement; /* to be output next, in this order */
     struct span unsearched;
 };
@@ -106,6 +108,8 @@ static void search(struct replacer *replacer)
     if (match) {
         replacer->literal = span_first(text, (size_t)(match - text.data));
         replacer->replacement = settings->with;
+        if (!span_equal(settings->find, settings->with))
+            stage_note_body_change(&replacer->stage);
         replacer->unsearched = span_after(text, replacer->literal.len + settings->find.len);
         return;
     }
@@ -136,22 +140,28 @@ static bool fill(struct replacer *replacer)
     return false;
 }
 
-/* The input's own record goes last, because it may carry the end. What does not fit in it, or
- * cannot because it is the trailers, goes before it as inserted DATA. */
+/* What does not fit in the input's own record is inserted after it, so that the far end has
+ * verified the input before it releases anything made of it. Only a record that ends the message
+ * has to go last. Trailers are then preceded by nothing but bytes held from earlier records; DATA,
+ * by an empty insertion as a warning. */
 static enum io answer_input(struct replacer *replacer, struct part *part)
 {
     struct stage *stage = &replacer->stage;
+    const struct part *input = &replacer->input;
+    bool is_data = input->type == PART_DATA;
+    if (replacer->led && buf_len(&replacer->postponed))
+        stage->out = buf_take(&replacer->postponed);
     bool done = fill(replacer);
     stage->out.failed |= replacer->held.failed || replacer->joined.failed;
-    bool is_data = replacer->input.type == PART_DATA;
-    if (stage->out.failed || !done || (!is_data && buf_len(&stage->out))) {
-        *part = (struct part){.type = PART_DATA};
-        return stage_give(stage, part);
-    }
-    *part = replacer->input;
-    replacer->busy = false;
-    buf_clear(&replacer->joined);
-    return is_data ? stage_give(stage, part) : IO_OK;
+    bool own_record = input->end ? done && (is_data || !buf_len(&stage->out)) : !replacer->led;
+    if (input->end && input->record && is_data && !done && !replacer->led && !stage->out.failed)
+        replacer->postponed = buf_take(&stage->out);
+    *part = own_record ? *input : (struct part){.type = PART_DATA};
+    replacer->busy = input->end ? !own_record : !done;
+    replacer->led = replacer->busy;
+    if (!replacer->busy)
+        buf_clear(&replacer->joined);
+    return part->type == PART_DATA || stage->out.failed ? stage_give(stage, part) : IO_OK;
 }
 
 static enum io take_input(struct replacer *replacer, struct part *part)
@@ -179,7 +189,6 @@ static enum io take_input(struct replacer *replacer, struct part *part)
  * would be that of the body before the change. */
 static enum io drop_length(struct stage *stage, struct part *head)
 {
-    head->inspected = true;
     if (!body_follows(stage, head) && !is_bodiless_response(stage))
         return IO_OK;
     fields_copy_without(&stage->out, head->payload, "content-length");
@@ -211,6 +220,7 @@ static void clear(struct stage *stage)
 {
     struct replacer *replacer = CONTAINER_OF(stage, struct replacer, stage);
     buf_clear(&replacer->held);
+    buf_clear(&replacer->postponed);
     buf_clear(&replacer->joined);
 }
 

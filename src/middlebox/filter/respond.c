@@ -27,6 +27,7 @@ enum io respond(struct responder *responder, unsigned status, struct span fields
                           : fields_check_size(buf_span(&head), &exchange->error);
     if (ok) {
         struct part part = {.type = PART_HEAD, .end = !body.len, .payload = buf_span(&head)};
+        stage->own->answered = true;
         exchange_write(exchange->lower, &part);
         if (body.len)
             exchange_write(exchange->lower,

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "common/audit/difference.h"
+
 enum direction filter_direction(struct node node)
 {
     static const char *const directions[] = {"request", "response", NULL};
@@ -44,8 +46,11 @@ static enum io pass_up(struct stage *stage, enum io result)
 enum io stage_pull(struct stage *stage, struct part *part)
 {
     enum io result = exchange_read(stage->exchange.lower, part);
-    if (result == IO_OK)
+    if (result == IO_OK) {
         observe(stage, part);
+        stage->pulled = part->payload;
+        part->inspected |= part->type == PART_HEAD;
+    }
     return pass_up(stage, result);
 }
 
@@ -66,6 +71,23 @@ enum io stage_give(struct stage *stage, struct part *part)
     return IO_OK;
 }
 
+void stage_note_body_change(struct stage *stage)
+{
+    findings_note(stage->own, &(struct stated_change){.direction = stage->filter->direction,
+                                                      .part = CHANGE_BODY,
+                                                      .action = CHANGE_CHANGE});
+}
+
+static void note_field_changes(struct stage *last, const struct part *part)
+{
+    if ((part->type != PART_HEAD && part->type != PART_TRAILERS) ||
+        part->payload.data == last->first->pulled.data)
+        return;
+    struct stated_change like = {.direction = last->filter->direction,
+                                 .part = part->type == PART_HEAD ? CHANGE_HEADER : CHANGE_TRAILER};
+    difference_note(last->own, like, last->first->pulled, part->payload);
+}
+
 static enum io stage_read(struct exchange *exchange, struct part *part)
 {
     struct stage *stage = stage_of(exchange);
@@ -76,6 +98,8 @@ static enum io stage_read(struct exchange *exchange, struct part *part)
     stage->failed = result == IO_FAILED;
     if (result != IO_OK)
         *part = (struct part){0};
+    else if (stage->first)
+        note_field_changes(stage, part);
     return result;
 }
 
@@ -100,21 +124,28 @@ static void stage_close(struct exchange *exchange, const struct error *why)
     free(stage);
 }
 
-struct exchange *stage_open(const struct filter *filter, const struct filter_context *context,
-                            struct exchange *lower)
+void chain_add(struct chain *chain, const struct filter *filter)
 {
     static const struct exchange_ops ops = {stage_read, stage_write, stage_room, stage_close};
-    struct stage *stage = calloc(1, filter->kind->stage_size);
+    struct exchange *lower = chain->exchange;
+    struct stage *stage = lower ? calloc(1, filter->kind->stage_size) : NULL;
     if (!stage) {
         exchange_close(lower, NULL);
-        return NULL;
+        chain->exchange = NULL;
+        return;
     }
     stage->exchange.ops = &ops;
     stage->exchange.owner = lower->owner;
     stage->exchange.lower = lower;
     stage->exchange.findings = lower->findings;
     stage->filter = filter;
-    stage->context = context;
+    stage->context = chain->context;
+    stage->own = chain->own;
     stage->response = RESPONSE_INTERIM;
-    return &stage->exchange;
+    if (chain->first)
+        stage_of(lower)->first = NULL;
+    else
+        chain->first = stage;
+    stage->first = chain->first;
+    chain->exchange = &stage->exchange;
 }

@@ -23,6 +23,11 @@ struct stage {
     struct buf out; /* for a changed payload; empty at the start of each read */
     bool failed;
 
+    /* The last stage of a direction compares each field list with the one that the first pulled. */
+    struct findings *own;
+    const struct stage *first; /* set only in the last */
+    struct span pulled;
+
     /* By the heads that have passed so far, either way. No filter may change these. */
     enum request_kind request;
     enum response_kind response; /* RESPONSE_INTERIM until the final head */
@@ -44,15 +49,25 @@ struct filter_kind {
 /* Reads the key `in`. */
 enum direction filter_direction(struct node node);
 
-/* Takes `lower`. NULL, after closing it, for lack of memory. */
-struct exchange *stage_open(const struct filter *filter, const struct filter_context *context,
-                            struct exchange *lower);
+/* The stages of one direction, while they are being put together. Set the first three. */
+struct chain {
+    const struct filter_context *context;
+    struct findings *own;
+    struct exchange *exchange; /* NULL, and closed, once memory has run out */
+    struct stage *first;
+};
 
-/* The next part from below, valid until the next pull. */
+void chain_add(struct chain *chain, const struct filter *filter);
+
+/* The next part from below, valid until the next pull. A head is marked as inspected, since it
+ * tells every filter how to take what follows. */
 MUST_CHECK enum io stage_pull(struct stage *stage, struct part *part);
 
 /* Whether `part`, which was just pulled, is the request's head or the final response head. */
 bool stage_at_final_head(const struct stage *stage, const struct part *part);
+
+/* A filter calls it when it changes the body. Changes to fields are found by comparison. */
+void stage_note_body_change(struct stage *stage);
 
 /* Makes `out` the part's payload, unless it is what the part holds already. */
 MUST_CHECK enum io stage_give(struct stage *stage, struct part *part);
