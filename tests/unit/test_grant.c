@@ -1,5 +1,7 @@
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "common/base/reader.h"
 #include "support/forge.h"
 #include "support/unit.h"
 
@@ -86,6 +88,113 @@ static void wrong_certificates_are_refused(void **state)
     assert_error(&error, CHECK_MIDDLEBOX_CERTIFICATE, "two grants");
 }
 
+/* The lengths of a grant's texts and lists. */
+struct grant_sizes {
+    size_t service, url, origins, permissions, permission;
+};
+
+/* DER, for contents of less than 64 KiB. */
+static void put_der(struct buf *out, unsigned tag, struct span contents)
+{
+    size_t width = contents.len > 0xff ? 2 : 1;
+    buf_put_uint(out, 1, tag);
+    if (contents.len > 0x7f)
+        buf_put_uint(out, 1, 0x80 | width);
+    buf_put_block(out, width, contents);
+}
+
+static void put_der_list(struct buf *out, char *const *texts, size_t count)
+{
+    struct buf list = {0};
+    for (size_t i = 0; i < count; i++)
+        put_der(&list, V_ASN1_UTF8STRING, span_text(texts[i]));
+    put_der(out, V_ASN1_CONSTRUCTED | V_ASN1_SEQUENCE, buf_span(&list));
+    buf_clear(&list);
+}
+
+/* Reads a certificate with this grant, which is encoded here because the writer checks it. */
+static struct identity *with_grant(struct pki *pki, const struct grant *grant, struct error *error)
+{
+    struct buf members = {0}, der = {0}, value = {0};
+    put_der(&members, V_ASN1_INTEGER, span_text("\1"));
+    put_der(&members, V_ASN1_UTF8STRING, span_text(grant->service));
+    put_der(&members, V_ASN1_UTF8STRING, span_text(grant->url));
+    put_der_list(&members, grant->origins, grant->origin_count);
+    put_der_list(&members, grant->permissions, grant->permission_count);
+    put_der(&der, V_ASN1_CONSTRUCTED | V_ASN1_SEQUENCE, buf_span(&members));
+    buf_put_text(&value, "critical,DER:");
+    for (struct reader reader = reader_of(buf_span(&der)); reader_more(&reader);)
+        buf_printf(&value, "%02x", (unsigned)read_uint(&reader, 1));
+    buf_put_uint(&value, 1, 0);
+    struct identity *identity =
+        with_extension(pki, GRANT_OID, (const char *)buf_span(&value).data, false, error);
+    buf_clear(&members);
+    buf_clear(&der);
+    buf_clear(&value);
+    return identity;
+}
+
+/* The grant lasts until the next call. */
+static struct grant grant_of(struct grant_sizes sizes)
+{
+    static char service[600], url[600], permission[600], origin[] = "origin.test";
+    static char *origins[300], *permissions[300];
+    snprintf(service, sizeof service, "%0*d", (int)sizes.service, 0);
+    snprintf(url, sizeof url, "%0*d", (int)sizes.url, 0);
+    const char *prefix = "request-header:";
+    snprintf(permission, sizeof permission, "%s%0*d", prefix,
+             (int)(sizes.permission - strlen(prefix)), 0);
+    for (size_t i = 0; i < COUNT_OF(origins); i++) {
+        origins[i] = origin;
+        permissions[i] = permission;
+    }
+    return (struct grant){service, url, origins, sizes.origins, permissions, sizes.permissions};
+}
+
+static void a_grant_at_every_limit_is_written_and_read(void **state)
+{
+    struct grant most = grant_of((struct grant_sizes){128, 512, 256, 64, 128});
+    struct error error = {0};
+    X509 *certificate = X509_new();
+    assert_true(grant_write(certificate, &most, &error));
+    X509_free(certificate);
+
+    struct identity *identity = with_grant(*state, &most, &error);
+    assert_non_null(identity);
+    assert_string_equal(identity->grant->service, most.service);
+    assert_string_equal(identity->grant->url, most.url);
+    assert_int_equal(identity->grant->origin_count, 256);
+    assert_int_equal(identity->grant->permission_count, 64);
+    assert_string_equal(identity->grant->permissions[63], most.permissions[63]);
+    identity_release(identity);
+}
+
+static void a_grant_past_any_limit_is_neither_written_nor_read(void **state)
+{
+    static const struct {
+        struct grant_sizes sizes;
+        const char *part, *words;
+    } cases[] = {
+        {{129, 512, 256, 64, 128}, "the service", "longer than 128 bytes"},
+        {{128, 513, 256, 64, 128}, "the URL", "longer than 512 bytes"},
+        {{128, 512, 257, 64, 128}, "origins", "1 to 256 origins, not 257"},
+        {{128, 512, 256, 65, 128}, "permissions", "at most 64 permissions, not 65"},
+        {{128, 512, 256, 64, 129}, "the permission", "longer than 128 bytes"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct grant grant = grant_of(cases[i].sizes);
+        struct error error = {0};
+        X509 *certificate = X509_new();
+        assert_false(grant_write(certificate, &grant, &error));
+        X509_free(certificate);
+        assert_error(&error, CHECK_CONFIG, cases[i].words);
+
+        assert_null(with_grant(*state, &grant, &error));
+        assert_error(&error, CHECK_MIDDLEBOX_CERTIFICATE, cases[i].part);
+        assert_error(&error, CHECK_MIDDLEBOX_CERTIFICATE, cases[i].words);
+    }
+}
+
 static void a_wildcard_names_no_middlebox(void **state)
 {
     struct error error = {0};
@@ -158,6 +267,8 @@ int main(void)
         cmocka_unit_test(permissions_allow_only_what_they_name),
         cmocka_unit_test(the_documented_encoding_is_read),
         cmocka_unit_test(wrong_certificates_are_refused),
+        cmocka_unit_test(a_grant_at_every_limit_is_written_and_read),
+        cmocka_unit_test(a_grant_past_any_limit_is_neither_written_nor_read),
         cmocka_unit_test(a_wildcard_names_no_middlebox),
         cmocka_unit_test(damaged_chains_are_refused),
         cmocka_unit_test(reading_fails_closed_without_memory),
