@@ -1,6 +1,7 @@
 /* The rules of endorsement that no honest program would break. */
 #include "common/audit/endorsement.h"
 
+#include "common/audit/findings.h"
 #include "support/parties_fixture.h"
 
 static const struct identity *endorsed[1];
@@ -100,6 +101,87 @@ static void a_cap_leaves_what_both_allow(void **state)
     }
 }
 
+/* Those of a few request fields that both ends let an endorsed middlebox change. */
+static void assert_may_change(const char *certified, const char *listed, const char *expected)
+{
+    static const char *const fields[] = {"via", "cookie", ":path", ":method"};
+    start_endorsed(false);
+    struct pki_order order = {CERT_MIDDLEBOX, "cdn.test", .permissions = certified};
+    parties.credentials[1] = pki_issue(stranger, order);
+    struct identity same_key = *parties.credentials[1]->identity;
+    same_key.grant = pki_middlebox(stranger, "cdn.test", listed)->identity->grant;
+    endorsed[0] = &same_key;
+    assert_passes(parties_run(&parties));
+
+    const struct path *paths[] = {client_handshake_path(parties.client),
+                                  server_handshake_path(parties.server)};
+    for (size_t end = 0; end < COUNT_OF(paths); end++) {
+        struct buf allowed = {0};
+        for (size_t i = 0; i < COUNT_OF(fields); i++) {
+            struct stated_change change = {1, DIRECTION_REQUEST, CHANGE_HEADER, CHANGE_CHANGE,
+                                           span_text(fields[i])};
+            struct error error = {0};
+            if (change_permitted(&change, paths[end], false, &error))
+                buf_printf(&allowed, "%s%s", buf_len(&allowed) ? " " : "", fields[i]);
+            else
+                assert_error(&error, CHECK_PERMISSION, "without permission");
+        }
+        assert_span(buf_span(&allowed), expected);
+        buf_clear(&allowed);
+    }
+    endorsed[0] = NULL;
+}
+
+static void a_wildcard_on_either_side_yields_to_the_other(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {"request-header:*", "request-header:via", "via"},
+        {"request-header:*", "request-header:*", "via cookie"},
+        {"request-header:*", "response-header:*", ""},
+        {"request-header:via", "request-header:cookie", ""},
+        {"request-header:*", "request-header::path", ""},
+        {"request-header:*", "request-header:* request-header::path", "via cookie"},
+        {"request-header:* request-header::path", "request-header::path", ":path"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_may_change(cases[i][0], cases[i][1], cases[i][2]);
+        assert_may_change(cases[i][1], cases[i][0], cases[i][2]);
+    }
+}
+
+/* Runs a handshake with a server that lists so many endorsements, of so many permissions each. */
+static bool accepts_list(size_t count, size_t permission_count)
+{
+    char respond[] = "respond", *permissions[100];
+    const struct identity *list[COUNT_OF(permissions)];
+    struct identity listed = *pki_middlebox(stranger, "cdn.test", "")->identity;
+    struct grant grant = *listed.grant;
+    for (size_t i = 0; i < COUNT_OF(list); i++) {
+        permissions[i] = respond;
+        list[i] = &listed;
+    }
+    grant.permissions = permissions;
+    grant.permission_count = permission_count;
+    listed.grant = &grant;
+    start_path(0);
+    parties.server_policy.endorsed = list;
+    parties.server_policy.endorsed_count = count;
+    bool accepted = parties_run(&parties);
+    parties.server_policy.endorsed = NULL;
+    return accepted;
+}
+
+static void a_list_has_32_endorsements_of_64_permissions(void **state)
+{
+    (void)state;
+    assert_passes(accepts_list(32, 64));
+    assert_false(accepts_list(33, 64));
+    assert_error(&parties.error, CHECK_ATTESTATION, "malformed attestation");
+    assert_false(accepts_list(32, 65));
+    assert_error(&parties.error, CHECK_ATTESTATION, "malformed attestation");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -108,6 +190,8 @@ int main(void)
         cmocka_unit_test(it_holds_only_for_a_middlebox_of_the_origin),
         cmocka_unit_test(a_gateway_cannot_endorse),
         cmocka_unit_test(a_cap_leaves_what_both_allow),
+        cmocka_unit_test(a_wildcard_on_either_side_yields_to_the_other),
+        cmocka_unit_test(a_list_has_32_endorsements_of_64_permissions),
     };
     return cmocka_run_group_tests(tests, make_authorities, free_authorities);
 }
