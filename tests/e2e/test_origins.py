@@ -237,6 +237,24 @@ def test_no_answer_is_a_refusal(world):
     assert world.fetch(world.nginx(), "/hello.txt", "--second-path", server).code == 120
 
 
+def test_a_second_path_has_a_deadline_of_its_own(world):
+    """One route never answers the ClientHello. The other makes a channel, and holds the inquiry."""
+    server = world.server(top={"timeouts": {"handshake": "100s"}})
+
+    def fetch_beside(second):
+        options = ["--second-path", second, "--connect-timeout", "60"]
+        return world.fetch(server, "/hello.txt", *options)
+
+    with Tap(server, (0, 0)) as silent, Tap(server, (1, None)) as held:
+        with ThreadPoolExecutor() as pool:
+            results = list(pool.map(fetch_beside, (silent, held)))
+        for result in results:
+            assert (result.code, result.out, result.error["check"]) == (123, b"", "second-path")
+            assert "second path: no answer in 8 s" in result.error["message"]
+        server.reports(2)
+        assert requests_to(server) == []
+
+
 def test_a_second_path_lets_a_new_key_in(world, known, fetch):
     old = world.server()
     assert fetch(old).code == 0
