@@ -1,10 +1,17 @@
 import pytest
 from harness import Authority, World
+from release import build_release
 
 
 @pytest.fixture(scope="session")
 def authority(tmp_path_factory):
     return Authority(tmp_path_factory.mktemp("pki"))
+
+
+@pytest.fixture(scope="session")
+def released():
+    """The build folder of the released commit, for `world.build` and `program()`."""
+    return build_release()
 
 
 @pytest.fixture
