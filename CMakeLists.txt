@@ -78,6 +78,9 @@ if(NOT HOPSEAL_SANITIZE)
   include(cmake/Install.cmake)
 endif()
 add_subdirectory(bench)
+add_subdirectory(tests/programs/dishonest-middlebox)
+# One target, because Make builds a list of them one after another.
+add_custom_target(demo DEPENDS hopseal-client hopseal-middlebox hopseal-server dishonest-middlebox)
 
 if(HOPSEAL_TESTS)
   enable_testing()

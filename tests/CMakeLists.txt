@@ -15,8 +15,10 @@ foreach(source ${unit_sources})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endforeach()
 
-# programs/NAME/ is a program that the end-to-end tests run, such as the dishonest middlebox.
+# programs/NAME/ is a program that the end-to-end tests run. The dishonest middlebox has a list of
+# its own, since the demo builds it without the tests.
 file(GLOB mains CONFIGURE_DEPENDS programs/*/main.c)
+list(FILTER mains EXCLUDE REGEX "/dishonest-middlebox/main\\.c$")
 foreach(main ${mains})
   get_filename_component(folder ${main} DIRECTORY)
   get_filename_component(name ${folder} NAME)

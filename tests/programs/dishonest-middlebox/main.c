@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -27,11 +28,16 @@ static bool accept_one(struct cheat *cheat, const char *port)
         return fail(&cheat->error, CHECK_CONFIG, "%s is not a port", port);
     int listener = socket(AF_INET, SOCK_STREAM, 0), fd = -1;
     if (setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
-        bind(listener, &address.any, address_size(&address)) == 0 && listen(listener, 1) == 0)
+        bind(listener, &address.any, address_size(&address)) == 0 && listen(listener, 1) == 0) {
+        /* A script cannot find out by connecting, which would use up the one connection. */
+        fputs("listening\n", stderr);
         fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK);
+    }
+    int cause = errno;
     close(listener);
     if (fd < 0)
-        return fail(&cheat->error, CHECK_CONFIG, "cannot accept on port %s", port);
+        return fail(&cheat->error, CHECK_CONFIG, "cannot accept on port %s: %s", port,
+                    strerror(cause));
     cheat->client = socket_pipe(fd, &cheat->error);
     return cheat->client;
 }

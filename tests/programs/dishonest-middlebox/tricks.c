@@ -1,5 +1,5 @@
-/* Tricks on a body act on its second record, so that some of it has been delivered by then. What
- * they put in always reads TAMPERED. */
+/* Tricks on a body act on its second record, so that some of it has been delivered by then; only
+ * `deface` acts on the first. What they put in always reads TAMPERED. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -93,6 +93,12 @@ static void alter_body(struct flow *flow, const struct record *record)
 static void hide_body_change(struct flow *flow, const struct record *record)
 {
     alter(flow, record, is_target(flow, record), false);
+}
+
+/* As hide_body_change, for a page so small that it has one record. */
+static void deface(struct flow *flow, const struct record *record)
+{
+    alter(flow, record, record->type == PART_DATA && flow->data_records == 1, false);
 }
 
 static void alter_field(struct flow *flow, const struct record *record)
@@ -241,6 +247,7 @@ static const struct trick tricks[] = {
     {"none", NULL, PLOT_NONE},
     {"alter-body", alter_body, PLOT_NONE},
     {"hide-body-change", hide_body_change, PLOT_NONE},
+    {"deface", deface, PLOT_NONE},
     {"alter-field", alter_field, PLOT_NONE},
     {"hide-field-change", hide_field_change, PLOT_NONE},
     {"lie-in-undo", lie_in_undo, PLOT_NONE},
