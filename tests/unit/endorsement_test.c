@@ -118,8 +118,8 @@ static void assert_may_change(const char *certified, const char *listed, const c
     for (size_t end = 0; end < COUNT_OF(paths); end++) {
         struct buf allowed = {0};
         for (size_t i = 0; i < COUNT_OF(fields); i++) {
-            struct stated_change change = {1, DIRECTION_REQUEST, CHANGE_HEADER, CHANGE_CHANGE,
-                                           span_text(fields[i])};
+            struct stated_change change = {
+                1, DIRECTION_REQUEST, CHANGE_HEADER, CHANGE_CHANGE, span_text(fields[i]), false};
             struct error error = {0};
             if (change_permitted(&change, paths[end], false, &error))
                 buf_printf(&allowed, "%s%s", buf_len(&allowed) ? " " : "", fields[i]);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/http/forwarding.h"
+#include "common/http/tunnel.h"
 #include "common/service/log.h"
 
 enum {
@@ -29,6 +30,7 @@ struct passage {
     struct forwarding forwarding;
     uint64_t parts_seen, active_at;
     bool stalled;
+    bool carries_layers;
     struct error error;
 
     /* For the log. */
@@ -65,6 +67,8 @@ static bool take_head(struct passage *passage, struct span fields)
         return false;
     request->fields = fields;
     passage->forwarding.kind = request_kind_of(&request->head);
+    passage->carries_layers =
+        passage->forwarding.kind == REQUEST_CONNECT && fields_find(fields, LAYERS_FIELD, NULL);
     note_request(passage);
     return true;
 }
@@ -180,6 +184,15 @@ static bool is_tunnel(const struct forwarding *forwarding)
            response_kind_of(forwarding->kind, forwarding->status) == RESPONSE_TUNNEL;
 }
 
+/* A tunnel for inner layers is the client's connection. It ends one as it would end TLS: it says
+ * so, and does not wait for the server to say the same. */
+static bool client_is_done(const struct passage *passage)
+{
+    return passage->carries_layers && is_tunnel(&passage->forwarding) &&
+           passage->forwarding.request_done && passage->error.check == CHECK_CONNECTION &&
+           exchange_room(passage->request.exchange) == IO_FAILED;
+}
+
 /* How long it may go without progress. */
 static uint64_t allowance(const struct passage *passage)
 {
@@ -246,7 +259,8 @@ static void run(struct task *task)
                      : forwarding_run(&passage->forwarding, &passage->error);
     if (result == IO_WAIT && (result = check_progress(passage)) == IO_WAIT)
         return;
-    const struct error *why = result == IO_FAILED ? &passage->error : NULL;
+    const struct error *why =
+        result == IO_FAILED && !client_is_done(passage) ? &passage->error : NULL;
     if (why && ends_visit(visit)) {
         passage->state = STRANDED;
         task_wake(&visit->task);

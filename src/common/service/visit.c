@@ -199,6 +199,12 @@ enum io visit_serve(struct visit *visit)
     bool hung_up = error->check == CHECK_CONNECTION || error->check == CHECK_TRUNCATED;
     if (hung_up && !list_first(&visit->passages))
         return IO_END;
+    /* The passages get a turn first, for what arrived before the end. */
+    if (hung_up && !visit->hung_up) {
+        visit->hung_up = true;
+        task_wake(&visit->task);
+        return IO_WAIT;
+    }
     visit->error = *error;
     return IO_FAILED;
 }

@@ -29,7 +29,7 @@ struct visit {
     uint64_t began_at;
     const struct route_label *route; /* once known */
     struct tally *tally;
-    bool unconfirmed, draining;
+    bool unconfirmed, draining, hung_up;
 
     /* Until there is a session. */
     enum stage stage;
