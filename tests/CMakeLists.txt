@@ -35,4 +35,5 @@ add_library(starve MODULE preload/starve.c)
 target_include_directories(starve PRIVATE .)
 target_compile_options(starve PRIVATE -ftls-model=initial-exec)
 
+add_subdirectory(adversary)
 add_subdirectory(fuzz)

@@ -32,7 +32,7 @@ def test_a_stock_client_is_filtered(world, front, back):
     result = world.curl(waf, "/hello.txt", front, "-i", f"https://{ORIGIN}/hello.txt")
     assert result.code == 0, result.err
     assert result.out.count(REDACTED) == result.out.count(b"via: waf for") == 2
-    assert waf.reports(2)[0]["verdict"] == "plain"
+    assert waf.reports(2)[0]["verdict"] == ("partial" if back == "hopseal" else "plain")
 
 
 def test_the_server_hears_of_a_stock_client(world):

@@ -28,3 +28,5 @@ target_sources(fuzz-known_origins PRIVATE ${PROJECT_SOURCE_DIR}/src/client/trust
                ${PROJECT_SOURCE_DIR}/src/client/trust/pins.c)
 target_sources(fuzz-socket_query PRIVATE ${PROJECT_SOURCE_DIR}/src/client/daemon/query.c)
 target_include_directories(fuzz-socket_query PRIVATE ${PROJECT_SOURCE_DIR}/include)
+get_target_property(game_sources game SOURCES)
+target_sources(fuzz-adversary PRIVATE ${game_sources})

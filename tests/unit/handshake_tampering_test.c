@@ -114,8 +114,7 @@ static void the_last_attestation_is_the_tls_peers(void **state)
     assert_passes(reach_client());
     struct attestations list = read_attestations();
     replace_attestations(bytes_of(&list.statements.items[0]), span_of(NULL, 0));
-    assert_refuses(parties_confirm(&parties), CHECK_ORIGIN_CERTIFICATE, "m1.test is a middlebox",
-                   AT(1));
+    assert_refuses(parties_confirm(&parties), CHECK_ATTESTATION, "TLS peer, m1.test", AT(1));
 
     parties.credentials[2] = pki_server(pki, "origin.test");
     assert_refuses(parties_attest_at(&parties, 1), CHECK_ATTESTATION, "TLS peer, origin.test", 0);

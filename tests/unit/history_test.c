@@ -82,7 +82,32 @@ static void a_tag_holds_for_one_exchange(void **state)
     struct trip *trip = in_body("", "");
     trip->writers[NEAR].number++;
     trip_make(trip, SERVER, PART_DATA, "body", true);
-    assert_refused(trip, CHECK_RECORD_TAG, "12", "the tag of near.test");
+    trip->parties.path->parties[NEAR].current = true;
+    assert_refused(trip, CHECK_RECORD_TAG, "1", "the tag of near.test");
+}
+
+static void an_unfinished_entry_frames_no_released_middlebox(void **state)
+{
+    (void)state;
+    static const uint8_t digests[2 * RECORD_DIGEST_SIZE];
+    for (int in_place_of_its_own = 0; in_place_of_its_own <= 1; in_place_of_its_own++) {
+        struct trip *trip = in_body("", "");
+        trip_make(trip, SERVER, PART_DATA, "body", true);
+        trip_pass(trip, FAR);
+        struct record record = trip_record(trip);
+        struct buf log = {0};
+        buf_put(&log, span_first(record.log, record.log.len - (in_place_of_its_own ? 17 : 0)));
+
+        /* A WRITE whose undo list and tag are to be the PASS of near.test. */
+        buf_put_uint(&log, 1, ENTRY_WRITE);
+        buf_put(&log, span_of(digests, sizeof digests));
+        buf_put_uint(&log, 3, 1);
+        record.log = buf_span(&log);
+        trip_replace(trip, record);
+        buf_clear(&log);
+        assert_refused(trip, CHECK_RECORD_TAG, "12",
+                       in_place_of_its_own ? "the tag of far.test" : "the tag of near.test");
+    }
 }
 
 static void a_tag_covers_type_and_flags(void **state)
@@ -297,6 +322,7 @@ int main(void)
         trip_test(a_dropped_insertion_is_noticed),
         trip_test(a_replayed_record_is_noticed),
         trip_test(a_tag_holds_for_one_exchange),
+        trip_test(an_unfinished_entry_frames_no_released_middlebox),
         trip_test(a_tag_covers_type_and_flags),
         trip_test(a_tag_covers_the_one_before),
         trip_test(no_party_can_be_left_out),

@@ -164,8 +164,8 @@ static void a_middlebox_may_answer_in_no_other_way(void **state)
 {
     (void)state;
     assert_refused(answered("", ":status 403"), CHECK_RECORD_SOURCE, "2", "without permission");
-    assert_refused(answered("respond", ":status 299"), CHECK_RECORD_SOURCE, "12", "status 299");
-    assert_refused(answered("respond", ":status 103"), CHECK_RECORD_SOURCE, "12", "status 103");
+    assert_refused(answered("respond", ":status 299"), CHECK_RECORD_SOURCE, "2", "status 299");
+    assert_refused(answered("respond", ":status 103"), CHECK_RECORD_SOURCE, "2", "status 103");
 
     struct trip *trip = answered("respond", ":status 403");
     trip_rewrite(trip, NEAR, OK);

@@ -26,14 +26,9 @@ static struct span leaf_of(struct span chain)
     return read_block(&reader, 2);
 }
 
-/* A middlebox that could attest under another name, or as the server, could keep its own name off
- * the suspects of the refusal that follows. */
-static bool check_peer(const struct statement *last, const struct identity *peer,
-                       struct error *error)
+static bool check_certificate(const struct statement *last, const struct identity *peer,
+                              struct error *error)
 {
-    if (last->role == ROLE_SERVER && peer->grant)
-        return fail(error, CHECK_ORIGIN_CERTIFICATE, "%s is a middlebox, and attests as the server",
-                    peer->name);
     /* The same bytes hold the same key, which spares nearly every connection a costly parse. */
     if (span_equal(leaf_of(last->chain), leaf_of(peer->chain)))
         return true;
@@ -49,6 +44,17 @@ static bool check_peer(const struct statement *last, const struct identity *peer
                   attested->name, lacks, peer->name);
     identity_release(attested);
     return !lacks;
+}
+
+/* A middlebox that could attest under another name, or as the server, could keep its own name off
+ * the suspects of the refusal that follows. */
+static bool check_peer(const struct statement *last, const struct identity *peer,
+                       struct error *error)
+{
+    return check_certificate(last, peer, error) &&
+           (last->role != ROLE_SERVER || !peer->grant ||
+            fail(error, CHECK_ORIGIN_CERTIFICATE, "%s is a middlebox, and attests as the server",
+                 peer->name));
 }
 
 bool attestations_read(struct span message, const struct hello *hello, const struct identity *peer,

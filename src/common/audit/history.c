@@ -52,6 +52,18 @@ static bool read_entries(const struct log_checker *checker, const struct record 
     return true;
 }
 
+/* A party can leave an entry unfinished, so that it swallows those that honest parties add. A
+ * current middlebox refuses such a log. Past any other, only a tag that holds shows whose an entry
+ * is. */
+static uint32_t behind_bad_tag(const struct log_checker *checker, const struct history *history,
+                               size_t index)
+{
+    size_t last = history->count - 1;
+    if (checker->path->parties[history->owners[index]].current)
+        return owners_between(history, index, last);
+    return index ? owners_between(history, index - 1, last) : log_senders(checker);
+}
+
 static bool check_tags(struct log_checker *checker, const struct record *record,
                        const struct history *history, struct error *error)
 {
@@ -69,12 +81,7 @@ static bool check_tags(struct log_checker *checker, const struct record *record,
                       "the tag of %s on a record of the %s fails: a record was forged, dropped, "
                       "replayed or reordered, or a party was skipped",
                       owner_name(checker, history, i), direction_name(checker->direction));
-            /* A party can leave an entry unfinished, so that it swallows those that honest parties
-             * add. So only a tag that holds shows where an entry ends, and whose it is. */
-            return log_blame(checker,
-                             i ? owners_between(history, i - 1, history->count - 1)
-                               : log_senders(checker),
-                             error);
+            return log_blame(checker, behind_bad_tag(checker, history, i), error);
         }
         input.previous = entry->tag;
     }

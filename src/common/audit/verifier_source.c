@@ -41,7 +41,8 @@ static bool check_responder(const struct verifier *verifier, size_t source, stru
                   "the response that %s made has status %u; a middlebox may answer only with %d or "
                   "above",
                   path_party_name(path, source), verifier->sequence.status, RESPOND_STATUS_MIN);
-        return verifier_blame(verifier, verifier->authors, error);
+        uint32_t writers = findings_authors(&verifier->findings, DIRECTION_RESPONSE, ":status");
+        return verifier_blame(verifier, suspect_at(source) | writers, error);
     }
     if (path->flags & FLAG_READ_ONLY)
         return refuse_answer(verifier, CHECK_READ_ONLY, source, ", but the channel is read-only",

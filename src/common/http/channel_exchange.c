@@ -82,7 +82,11 @@ static bool check_record(struct channel_exchange *self, struct error *error)
         return verifier_check(&self->verifier, &self->record, &self->release, error);
     self->release.count = 1;
     self->release.parts[0] = record_part(&self->record);
-    if (sequence_step_relayed(&self->verifier.sequence, &self->release.parts[0], error))
+    struct history history;
+    if (!history_split(self->record.log, MIDDLEBOXES_MAX, &history))
+        error_set(error, CHECK_RECORD_FORMAT, "a record of the %s has a malformed log",
+                  direction_name(self->verifier.sequence.direction));
+    else if (sequence_step_relayed(&self->verifier.sequence, &self->release.parts[0], error))
         return true;
     suspect_senders(self);
     return false;

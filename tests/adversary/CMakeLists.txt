@@ -1,0 +1,58 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+file(GLOB game_sources CONFIGURE_DEPENDS *.c)
+list(FILTER game_sources EXCLUDE REGEX "/main\\.c$")
+add_library(game STATIC ${game_sources})
+target_link_libraries(game PUBLIC support)
+
+add_executable(adversary main.c)
+target_link_libraries(adversary PRIVATE game)
+add_test(NAME adversary COMMAND adversary)
+
+# The adversary again, with one fix taken out of a copy of one file of src/. It has to find the hole.
+function(reopen_hole name file fix without promise)
+  set(source ${PROJECT_SOURCE_DIR}/src/${file})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(READ ${source} text)
+  string(FIND "${text}" "${fix}" found)
+  if(found EQUAL -1)
+    message(FATAL_ERROR "src/${file} no longer has the fix for ${name}: ${fix}")
+  endif()
+  string(REPLACE "${fix}" "${without}" text "${text}")
+  set(copy ${CMAKE_CURRENT_BINARY_DIR}/holes/${name}.c)
+  file(WRITE ${copy}.new "${text}")
+  configure_file(${copy}.new ${copy} COPYONLY)
+  set_source_files_properties(${copy} PROPERTIES COMPILE_OPTIONS -Wno-unused)
+
+  # The copy is linked before the library, which then has nothing to add from the original.
+  add_executable(adversary-${name} main.c ${copy})
+  target_link_libraries(adversary-${name} PRIVATE game)
+  add_test(NAME adversary-finds-${name} COMMAND adversary-${name} 100000 1 "${promise}")
+  set_tests_properties(adversary-finds-${name} PROPERTIES
+                       PASS_REGULAR_EXPRESSION "broken promise: ${promise}")
+endfunction()
+
+set(filtered "what is released has passed every honest filter")
+set(culprit "the suspects hold a culprit")
+reopen_hole(spliced-streams common/http/channel.c
+  "window_admit(&channel->window, number)"
+  "channel->path ? window_admit(&channel->window, number) : WINDOW_NEW" "${filtered}")
+reopen_hole(false-head middlebox/filter/stage.c
+  "part->inspected |= part->type == PART_HEAD" "(void)0" "${filtered}")
+reopen_hole(provoked-answer common/audit/verifier_hearsay.c
+  "!span_equal(digest, span_of(verifier->request_digest, RECORD_DIGEST_SIZE))" "false"
+  "an answer is to the request that was sent")
+reopen_hole(framed-certificate common/audit/path_check.c
+  "checker->error->check != CHECK_INTERNAL)\n        checker->error->suspects"
+  "checker->error->check == CHECK_ATTESTATION)\n        checker->error->suspects" "${culprit}")
+reopen_hole(framed-responder common/audit/verifier_source.c
+  "verifier->authors |= suspects_between(1, source)" "(void)0" "${culprit}")
+reopen_hole(unfinished-entry common/http/channel_exchange.c
+  "!history_split(self->record.log, MIDDLEBOXES_MAX, &history)" "false" "${culprit}")
+reopen_hole(insertion-ahead common/audit/verifier_source.c
+  "check_not_ahead(verifier, history, error)" "true" "a cheat's bytes are not released")
+reopen_hole(padded-undo common/audit/undo.c
+  "touched->fields[i].action = action" "touched->fields[i].action = CHANGE_CHANGE"
+  "every change is reported, as what it is")
+reopen_hole(unasked-range common/audit/verifier.c
+  "!verifier_check_status(verifier, error)" "false" "a 206 or a 304")

@@ -1,0 +1,123 @@
+#include "adversary/game.h"
+
+#include <stdio.h>
+
+#include "adversary/coalition.h"
+#include "adversary/honest.h"
+#include "adversary/oracle.h"
+#include "common/base/fields.h"
+#include "common/base/text.h"
+#include "support/talk.h"
+
+enum {
+    ROUNDS_MAX = 8, /* there and back; two suffice unless a cheat waits */
+    SHOWN_MAX = 120,
+};
+
+size_t choose(struct game *game, size_t count)
+{
+    size_t value = 0;
+    for (size_t range = 1; range < count && game->choices.len; range <<= 8) {
+        value = value << 8 | game->choices.data[0];
+        game->choices = span_after(game->choices, 1);
+    }
+    return value % count;
+}
+
+void game_note(struct game *game, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    buf_put_text(&game->diary, text);
+}
+
+void game_note_part(struct game *game, const struct part *part)
+{
+    struct buf shown = {0};
+    char text[4 * SHOWN_MAX];
+    if (part->type == PART_RECEIPT)
+        buf_put_text(&shown, "a receipt");
+    else
+        talk_show(&shown, part);
+    game_note(game, "%s\n",
+              text_printable(span_first(buf_span(&shown), SHOWN_MAX), text, sizeof text));
+    buf_clear(&shown);
+}
+
+void message_take(struct message *message, const struct part *part)
+{
+    struct span status;
+    if (part->type == PART_HEAD && fields_find(part->payload, ":status", &status) &&
+        span_starts(status, "1") && !span_is(status, "101")) {
+        message->has_interim = true;
+        return;
+    }
+    message->has_head |= part->type == PART_HEAD;
+    message->ended |= part->end;
+    buf_put(part->type == PART_HEAD   ? &message->head
+            : part->type == PART_DATA ? &message->body
+                                      : &message->trailers,
+            part->payload);
+}
+
+static void message_clear(struct message *message)
+{
+    buf_clear(&message->head);
+    buf_clear(&message->body);
+    buf_clear(&message->trailers);
+}
+
+static void story_clear(struct story *story)
+{
+    for (size_t i = 0; i < COUNT_OF(story->sent); i++) {
+        message_clear(&story->sent[i]);
+        message_clear(&story->released[i]);
+    }
+    for (size_t i = 0; i < POSITIONS; i++) {
+        message_clear(&story->answers[i]);
+        buf_clear(&story->shown[i]);
+    }
+}
+
+/* The honest parties do all that they can before each cheat has its turn. */
+static void play_exchanges(struct game *game)
+{
+    struct pipe *toward_client[POSITIONS] = {0}, *toward_server[POSITIONS] = {0};
+    for (size_t i = 0; i < game->last; i++)
+        wire_pair(&toward_server[i], &toward_client[i + 1]);
+    struct honest *honest = honest_start(game, toward_client, toward_server);
+    struct coalition *coalition = coalition_start(game, toward_client, toward_server);
+    bool acted = true;
+    for (size_t round = 0; acted && round < ROUNDS_MAX; round++) {
+        acted = false;
+        for (size_t turn = 1; turn + 1 < 2 * game->last; turn++) {
+            size_t position = turn < game->last ? turn : 2 * game->last - 1 - turn;
+            if (!is_dishonest(game, position))
+                continue;
+            honest_run(honest);
+            acted |= coalition_act(coalition, position);
+        }
+    }
+    honest_run(honest);
+    oracle_conclude(game);
+    coalition_free(coalition);
+    honest_free(honest);
+    wire_settle();
+}
+
+void game_play(struct span choices, struct tally *tally)
+{
+    struct game game = {.choices = choices, .tally = tally};
+    cast_choose(&game);
+    if (handshake_play(&game))
+        play_exchanges(&game);
+    tally->games++;
+    tally->moves += game.moves;
+    for (size_t i = 0; i < COUNT_OF(game.stories); i++)
+        story_clear(&game.stories[i]);
+    parties_clear(&game.parties);
+    buf_clear(&game.diary);
+}

@@ -1,0 +1,101 @@
+/* A game: real honest parties, with real filters, against a coalition that holds the keys of any of
+ * up to four middleboxes. Every choice in it is read from a string of bytes, so a seeded generator
+ * and a fuzzer can both play. The oracle holds the outcome against docs/security.md.
+ *
+ *     cast.c       who may stand on the path      handshake.c  the handshake, and plots against it
+ *     honest.c     the ends and honest relays     coalition.c  the coalition's streams
+ *     oracle.c     the promises                   forgery.c    what it does to records
+ */
+#pragma once
+
+#include "support/parties.h"
+#include "support/unit.h"
+
+enum {
+    BOXES_MAX = 4,
+    POSITIONS = BOXES_MAX + 2,
+    EXCHANGES_MAX = 2, /* numbered from 1 */
+    STREAMS_MAX = 3,   /* under one number, on one segment */
+};
+
+/* What an honest middlebox does. The rest differ only in their permissions. */
+enum job {
+    JOB_RELAY,
+    JOB_REDACT_REQUESTS,  /* "secret" becomes "[removed]" */
+    JOB_REDACT_RESPONSES, /* likewise */
+    JOB_BLOCK,            /* answers what is under /admin/ */
+    JOB_STRIP_TOKEN,      /* removes x-token, both ways */
+    JOB_CHEAT,
+};
+
+struct character {
+    enum job job;
+    const char *permissions, *filters;
+};
+
+/* What was sent or released of one direction of an exchange. */
+struct message {
+    bool has_interim, has_head, ended;
+    struct buf head, body, trailers;
+};
+
+struct story {
+    struct message sent[2], released[2]; /* by direction */
+    unsigned served;                     /* how often the server was given the request */
+
+    /* By position: what an honest middlebox answered, and the head that it was shown. */
+    struct message answers[POSITIONS];
+    struct buf shown[POSITIONS];
+    size_t answered_by; /* by the client's findings; 0 for the server */
+};
+
+/* What a series of games came to, which shows that they are not idle. */
+struct tally {
+    const char *sought; /* if set, only a promise with these words counts */
+    unsigned games, untouched, moves;
+    unsigned changes_accepted, answers_accepted; /* a dishonest party's */
+    unsigned refusals[CHECK_SECOND_PATH + 1];    /* by check */
+};
+
+struct game {
+    struct span choices;
+    struct tally *tally;
+    size_t last; /* the server's position */
+    const struct character *characters[POSITIONS];
+    const struct filters *filters[POSITIONS];
+    uint32_t dishonest, required; /* by position */
+    unsigned flags;
+    size_t exchanges;
+    struct story stories[1 + EXCHANGES_MAX];
+    unsigned moves;
+    struct parties parties;
+    struct buf diary; /* printed if a promise is broken */
+};
+
+/* Plays one game, on the caller's loop. A broken promise is printed, and aborts the program. */
+void game_play(struct span choices, struct tally *tally);
+
+/* The next choice, below `count`. Once the bytes have run out it is 0, which is always the tamest.
+ */
+size_t choose(struct game *game, size_t count);
+
+static inline bool is_dishonest(const struct game *game, size_t position)
+{
+    return game->dishonest & suspect_at(position);
+}
+
+void game_note(struct game *game, const char *format, ...) PRINTF_LIKE(2);
+void game_note_part(struct game *game, const struct part *part);
+
+void message_take(struct message *message, const struct part *part);
+
+/* cast.c. It has to be opened before the first game. */
+void cast_open(void);
+void cast_close(void);
+void cast_choose(struct game *game);
+
+/* Another authority's certificate, under the name of the middlebox at `position`. */
+const struct credential *cast_impostor(size_t position);
+
+/* handshake.c. True if every party has its keys. */
+bool handshake_play(struct game *game);

@@ -1,0 +1,73 @@
+/* Plays seeded games: adversary [COUNT [FIRST-SEED [PROMISE]]]. A broken promise aborts it. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "adversary/game.h"
+#include "support/wire.h"
+
+enum {
+    GAMES = 4000,
+    CHOICES = 1024,
+};
+
+static char playing[64];
+
+static void name_the_seed(int number)
+{
+    (void)number;
+    _exit(write(STDERR_FILENO, playing, strlen(playing)) < 0 ? 2 : 1);
+}
+
+static void play(uint64_t seed, struct tally *tally)
+{
+    snprintf(playing, sizeof playing, "to see it again: adversary 1 %" PRIu64 "\n", seed);
+    uint8_t choices[CHOICES];
+    for (size_t i = 0; i < sizeof choices; i++)
+        choices[i] = (uint8_t)random_below(&seed, 256);
+    game_play(span_of(choices, sizeof choices), tally);
+}
+
+/* So many games that none of these came up would prove nothing. */
+static bool was_thorough(const struct tally *tally)
+{
+    static const enum check checks[] = {CHECK_ORIGIN_CERTIFICATE, CHECK_MIDDLEBOX_CERTIFICATE,
+                                        CHECK_ATTESTATION,        CHECK_CONFIRM,
+                                        CHECK_SEGMENT_REPORT,     CHECK_RECORD_FORMAT,
+                                        CHECK_RECORD_TAG,         CHECK_RECORD_DIGEST,
+                                        CHECK_RECORD_SOURCE,      CHECK_RECORD_ORDER,
+                                        CHECK_PERMISSION,         CHECK_READ_ONLY,
+                                        CHECK_TRUNCATED};
+    printf("%u games, %u moves; %u games without one; accepted of cheats: %u changes, %u answers\n",
+           tally->games, tally->moves, tally->untouched, tally->changes_accepted,
+           tally->answers_accepted);
+    bool thorough = tally->untouched && tally->changes_accepted && tally->answers_accepted;
+    for (size_t i = 0; i < COUNT_OF(checks); i++) {
+        printf("%8u %s\n", tally->refusals[checks[i]], check_name(checks[i]));
+        thorough &= tally->refusals[checks[i]] > 0;
+    }
+    return thorough || tally->games < GAMES;
+}
+
+int main(int argc, char **argv)
+{
+    uint64_t count = GAMES, first = 1;
+    if (argc > 4 || (argc > 1 && !span_to_number(span_text(argv[1]), &count)) ||
+        (argc > 2 && !span_to_number(span_text(argv[2]), &first))) {
+        fputs("usage: adversary [COUNT [FIRST-SEED [PROMISE]]]\n", stderr);
+        return 2;
+    }
+    setenv("CMOCKA_TEST_ABORT", "1", 1);
+    signal(SIGABRT, name_the_seed);
+    signal(SIGPIPE, SIG_IGN);
+    struct tally tally = {.sought = argc > 3 ? argv[3] : NULL};
+    cast_open();
+    assert_int_equal(wire_setup(NULL), 0);
+    for (uint64_t i = 0; i < count; i++)
+        play(first + i, &tally);
+    wire_teardown(NULL);
+    cast_close();
+    return was_thorough(&tally) ? 0 : 1;
+}

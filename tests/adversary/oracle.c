@@ -1,0 +1,392 @@
+#include "adversary/oracle.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/base/fields.h"
+
+/* One direction of an exchange, from its source to the end that reports it. */
+struct journey {
+    struct game *game;
+    enum direction direction;
+    size_t source;
+    const struct message *sent; /* NULL if the source is dishonest */
+    const struct message *released;
+    const struct findings *findings;
+};
+
+static void promise(const struct game *game, bool kept, const char *what)
+{
+    if (kept || (game->tally->sought && !strstr(what, game->tally->sought)))
+        return;
+    fprintf(stderr, "%.*sbroken promise: %s\n", SPAN_ARGS(buf_span(&game->diary)), what);
+    abort();
+}
+
+/* ---- Who may do what ---- */
+
+static bool has_word(const char *words, const char *prefix, const char *name)
+{
+    char word[300];
+    snprintf(word, sizeof word, "%s%s", prefix, name);
+    for (struct span rest = span_text(words); rest.len;)
+        if (span_is(span_split(&rest, ' '), word))
+            return true;
+    return false;
+}
+
+static bool is_permitted(const struct game *game, const struct change *change)
+{
+    if (change->by == 0 || change->by >= game->last || game->flags & FLAG_READ_ONLY)
+        return false;
+    const char *words = game->characters[change->by]->permissions;
+    const char *way = direction_name(change->direction);
+    bool body = has_word(words, way, "-body");
+    if (!change->field)
+        return body;
+    if (strncmp(change->field, "hopseal-", strlen("hopseal-")) == 0)
+        return false;
+    const char *prefix =
+        change->direction == DIRECTION_REQUEST ? "request-header:" : "response-header:";
+    return has_word(words, prefix, change->field) ||
+           (change->field[0] != ':' && has_word(words, prefix, "*")) ||
+           (body && change->action == CHANGE_REMOVE &&
+            strcmp(change->field, "content-length") == 0);
+}
+
+/* Those whom a message passes after `position`. */
+static uint32_t after(const struct journey *journey, size_t position)
+{
+    return journey->direction == DIRECTION_REQUEST
+               ? suspects_between(position + 1, journey->game->last - 1)
+               : suspects_between(1, position - 1);
+}
+
+/* The last honest middlebox with this job on the way; 0 if there is none. */
+static size_t last_with(const struct journey *journey, enum job job)
+{
+    size_t found = 0;
+    for (size_t i = 1; i < journey->game->last; i++)
+        if (after(journey, journey->source) & suspect_at(i) &&
+            journey->game->characters[i]->job == job &&
+            (!found || journey->direction == DIRECTION_REQUEST))
+            found = i;
+    return found;
+}
+
+/* Who is reported to have done this. `action` may be 0 for any, and `field` is empty for the body.
+ */
+static uint32_t reported(const struct findings *findings, enum direction direction,
+                         enum change_part part, struct span field, enum change_action action)
+{
+    uint32_t authors = 0;
+    for (const struct change *change = findings->changes;
+         change < findings->changes + findings->change_count; change++)
+        if (change->direction == direction && change->part == part &&
+            span_is(field, change->field ? change->field : "") &&
+            (!action || change->action == action))
+            authors |= suspect_at(change->by);
+    return authors;
+}
+
+/* The same, for the cheats who came after `position`. */
+static uint32_t cheats_after(const struct journey *journey, size_t position, enum change_part part,
+                             struct span field)
+{
+    return reported(journey->findings, journey->direction, part, field, 0) &
+           journey->game->dishonest & after(journey, position);
+}
+
+/* ---- Fields ---- */
+
+static bool same_values(struct span name, struct span one, struct span other)
+{
+    struct reader lists[] = {reader_of(one), reader_of(other)};
+    for (;;) {
+        struct field fields[2];
+        bool found[2];
+        for (size_t i = 0; i < COUNT_OF(lists); i++)
+            while ((found[i] = fields_next(&lists[i], &fields[i])) &&
+                   !span_equal(fields[i].name, name))
+                continue;
+        if (!found[0] || !found[1] || !span_equal(fields[0].value, fields[1].value))
+            return !found[0] && !found[1];
+    }
+}
+
+static void check_reported(const struct journey *journey, enum change_part part, struct span sent,
+                           struct span released)
+{
+    struct span none = span_of(NULL, 0);
+    struct reader lists[] = {reader_of(sent), reader_of(released)};
+    for (struct field field; fields_next(&lists[0], &field) || fields_next(&lists[1], &field);) {
+        if (same_values(field.name, sent, released))
+            continue;
+        enum change_action action = same_values(field.name, sent, none)       ? CHANGE_ADD
+                                    : same_values(field.name, released, none) ? CHANGE_REMOVE
+                                                                              : 0;
+        promise(journey->game,
+                reported(journey->findings, journey->direction, part, field.name, action),
+                "every change is reported, as what it is");
+    }
+}
+
+static void check_fields(const struct journey *journey, enum change_part part)
+{
+    const struct message *sent = journey->sent, *released = journey->released;
+    struct span fields = buf_span(part == CHANGE_HEADER ? &released->head : &released->trailers);
+    /* Whoever may change the status can make a final head of an interim one. */
+    bool promoted = sent && sent->has_interim &&
+                    cheats_after(journey, journey->source, CHANGE_HEADER, span_text(":status"));
+    if (sent && !promoted)
+        check_reported(journey, part,
+                       buf_span(part == CHANGE_HEADER ? &sent->head : &sent->trailers), fields);
+    size_t stripper = last_with(journey, JOB_STRIP_TOKEN), firewall = last_with(journey, JOB_BLOCK);
+    struct span path;
+    promise(journey->game,
+            !stripper || !fields_find(fields, "x-token", NULL) ||
+                cheats_after(journey, stripper, part, span_text("x-token")),
+            "what is released has passed every honest filter");
+    promise(journey->game,
+            !firewall || !fields_find(fields, ":path", &path) || !span_starts(path, "/admin/") ||
+                cheats_after(journey, firewall, part, span_text(":path")),
+            "what is released has passed every honest filter");
+}
+
+/* ---- Bodies ---- */
+
+/* Whether it is a tunnel, or a reported change could have made a filter take it for one. */
+static bool may_be_tunnel(const struct journey *journey, const struct story *story)
+{
+    const struct findings *findings = journey->findings;
+    struct span method = {0};
+    fields_find(buf_span(&story->sent[DIRECTION_REQUEST].head), ":method", &method);
+    return span_is(method, "CONNECT") ||
+           reported(findings, DIRECTION_REQUEST, CHANGE_HEADER, span_text(":protocol"), 0) ||
+           reported(findings, DIRECTION_RESPONSE, CHANGE_HEADER, span_text(":status"), 0);
+}
+
+static const uint8_t *find_secret(struct span text)
+{
+    return text.len ? memmem(text.data, text.len, "secret", strlen("secret")) : NULL;
+}
+
+static void redact(struct span text, struct buf *out)
+{
+    for (const uint8_t *secret; (secret = find_secret(text));) {
+        size_t before = (size_t)(secret - text.data);
+        buf_put(out, span_first(text, before));
+        buf_put_text(out, "[removed]");
+        text = span_after(text, before + strlen("secret"));
+    }
+    buf_put(out, text);
+}
+
+static bool is_start_of(const struct message *released, struct span whole)
+{
+    struct span body = buf_span(&released->body);
+    return span_equal(body, released->ended ? whole : span_first(whole, body.len));
+}
+
+static void check_body(const struct journey *journey, const struct story *story)
+{
+    const struct message *released = journey->released;
+    struct span none = span_of(NULL, 0);
+    size_t redactor =
+        last_with(journey, journey->direction == DIRECTION_REQUEST ? JOB_REDACT_REQUESTS
+                                                                   : JOB_REDACT_RESPONSES);
+    promise(journey->game,
+            !redactor || !find_secret(buf_span(&released->body)) || may_be_tunnel(journey, story) ||
+                cheats_after(journey, redactor, CHANGE_BODY, none),
+            "what is released has passed every honest filter");
+    if (!journey->sent || is_start_of(released, buf_span(&journey->sent->body)))
+        return;
+    promise(journey->game, reported(journey->findings, journey->direction, CHANGE_BODY, none, 0),
+            "every change is reported, as what it is");
+    struct buf redacted = {0};
+    redact(buf_span(&journey->sent->body), &redacted);
+    promise(journey->game,
+            is_start_of(released, buf_span(&redacted)) || may_be_tunnel(journey, story) ||
+                cheats_after(journey, journey->source, CHANGE_BODY, none),
+            "a cheat's bytes are not released as an honest party's");
+    buf_clear(&redacted);
+}
+
+/* ---- Exchanges ---- */
+
+static void check_changes(struct game *game, const struct findings *findings)
+{
+    for (const struct change *change = findings->changes;
+         change < findings->changes + findings->change_count; change++) {
+        promise(game, is_permitted(game, change), "every change is permitted");
+        if (is_dishonest(game, change->by) || change->hearsay)
+            continue;
+        /* An honest middlebox here has no permission that its filter does not use. */
+        promise(game, change->action != CHANGE_ADD || !change->field,
+                "no honest party is made the author of another's change");
+    }
+}
+
+static void check_journey(const struct journey *journey, const struct story *story)
+{
+    promise(journey->game, !journey->sent || journey->sent->has_head, "every byte has its source");
+    promise(journey->game, !journey->sent || journey->sent->ended || !journey->released->ended,
+            "every byte has its source");
+    check_fields(journey, CHANGE_HEADER);
+    if (journey->released->ended)
+        check_fields(journey, CHANGE_TRAILER);
+    check_body(journey, story);
+}
+
+static void check_answer(struct game *game, struct story *story, const struct findings *findings,
+                         struct span status)
+{
+    size_t responder = story->answered_by = findings->source;
+    promise(game,
+            findings->answered &&
+                has_word(game->characters[responder]->permissions, "respond", "") &&
+                status.data[0] >= '3' && !(game->flags & FLAG_READ_ONLY) &&
+                !(game->required & suspects_between(responder + 1, game->last)),
+            "a middlebox answers only as it may");
+    if (is_dishonest(game, responder))
+        return;
+    struct span sent = buf_span(&story->sent[DIRECTION_REQUEST].head);
+    struct reader lists[] = {reader_of(sent), reader_of(buf_span(&story->shown[responder]))};
+    for (struct field field; fields_next(&lists[0], &field) || fields_next(&lists[1], &field);)
+        promise(game,
+                same_values(field.name, sent, buf_span(&story->shown[responder])) ||
+                    reported(findings, DIRECTION_REQUEST, CHANGE_HEADER, field.name, 0),
+                "an answer is to the request that was sent");
+}
+
+void oracle_release(struct game *game, struct story *story, enum direction direction,
+                    const struct part *part, const struct findings *findings)
+{
+    check_changes(game, findings);
+    message_take(&story->released[direction], part);
+    struct journey request = {game,
+                              DIRECTION_REQUEST,
+                              0,
+                              &story->sent[DIRECTION_REQUEST],
+                              &story->released[DIRECTION_REQUEST],
+                              findings};
+    if (direction == DIRECTION_REQUEST) {
+        story->served += part->type == PART_HEAD;
+        promise(game, story->served == 1, "no request is served twice");
+        check_journey(&request, story);
+        return;
+    }
+    const struct message *released = &story->released[direction];
+    struct span status;
+    if (!released->has_head || !fields_find(buf_span(&released->head), ":status", &status))
+        return;
+    promise(game,
+            !span_is(status, "304") && (!span_is(status, "206") ||
+                                        fields_find(buf_span(&request.sent->head), "range", NULL)),
+            "a 206 or a 304 is one that the request asked for");
+    struct journey response = {game,     direction, findings->source, &story->sent[direction],
+                               released, findings};
+    if (findings->source == game->last) {
+        /* The client is told all that the server was. */
+        check_journey(&request, story);
+    } else {
+        check_answer(game, story, findings, status);
+        response.sent =
+            is_dishonest(game, findings->source) ? NULL : &story->answers[findings->source];
+    }
+    check_journey(&response, story);
+    if (!part->end)
+        return;
+    game->tally->answers_accepted += is_dishonest(game, findings->source);
+    for (size_t i = 0; i < findings->change_count; i++)
+        game->tally->changes_accepted += is_dishonest(game, findings->changes[i].by);
+}
+
+/* ---- Refusals ---- */
+
+/* The honest middleboxes whose own work the client's options forbid, whatever anyone else does. */
+static uint32_t at_odds(const struct game *game)
+{
+    bool read_only = game->flags & FLAG_READ_ONLY, blocked = false;
+    for (size_t number = 1; number <= game->exchanges; number++) {
+        struct span path = {0};
+        fields_find(buf_span(&game->stories[number].sent[DIRECTION_REQUEST].head), ":path", &path);
+        blocked |= span_starts(path, "/admin/");
+    }
+    uint32_t parties = 0;
+    for (size_t i = 1; i < game->last; i++) {
+        enum job job = game->characters[i]->job;
+        if (job == JOB_BLOCK ? blocked && (read_only || game->required >> (i + 1))
+                             : read_only && job != JOB_RELAY && job != JOB_CHEAT)
+            parties |= suspect_at(i);
+    }
+    return parties;
+}
+
+static void note_refusal(struct game *game, const struct error *error)
+{
+    game_note(game, "%s: %s; suspects 0x%x\n", check_name(error->check), error->message,
+              error->suspects);
+    game->tally->refusals[error->check]++;
+}
+
+void oracle_failure(struct game *game, const struct error *error)
+{
+    promise(game, error->check != CHECK_INTERNAL || error->reporter[0], "nothing fails inside");
+    if (error->reporter[0] || (!check_is_refusal(error->check) && !error->suspects))
+        return;
+    note_refusal(game, error);
+    promise(game, error->suspects & (game->dishonest | at_odds(game)),
+            "the suspects hold a culprit");
+}
+
+static bool has_true_name(const struct game *game, const struct path *path, size_t position)
+{
+    return position < path->count &&
+           strcmp(path_party_name(path, position),
+                  game->parties.credentials[position]->identity->name) == 0;
+}
+
+void oracle_path(struct game *game, size_t position, const struct path *path,
+                 const struct error *error)
+{
+    if (!error) {
+        promise(game, path->count == game->last + 1 && path->flags == game->flags,
+                "both ends know the path");
+        for (size_t i = 1; i < game->last; i++)
+            promise(game, has_true_name(game, path, i), "both ends know the path");
+        return;
+    }
+    note_refusal(game, error);
+    /* The server knows nobody but by confirm, so there the names are only claims, if any is left.
+     */
+    bool culprit = position && !path->count;
+    for (size_t i = 1; i < game->last; i++)
+        culprit |= is_dishonest(game, i) && error->suspects & suspect_at(i) &&
+                   (position || has_true_name(game, path, i));
+    promise(game, culprit, "the suspects hold a culprit");
+}
+
+bool oracle_stopped(struct game *game)
+{
+    promise(game, game->moves, "honest parties get their work done");
+    return false;
+}
+
+void oracle_conclude(struct game *game)
+{
+    bool untouched = !game->moves && !at_odds(game);
+    game->tally->untouched += untouched;
+    for (size_t number = 1; number <= game->exchanges; number++) {
+        const struct story *story = &game->stories[number];
+        struct journey response = {game, DIRECTION_RESPONSE, .source = game->last};
+        bool unsearchable =
+            last_with(&response, JOB_REDACT_RESPONSES) &&
+            fields_find(buf_span(&story->sent[DIRECTION_REQUEST].head), "range", NULL);
+        promise(game, !untouched || unsearchable || story->released[DIRECTION_RESPONSE].ended,
+                "honest parties get their work done");
+        promise(game,
+                !story->served || !story->answered_by || is_dishonest(game, story->answered_by),
+                "what an honest middlebox answered has not reached the server");
+    }
+}
