@@ -1,4 +1,4 @@
-# The origin. It serves only channels that came through the firewall.
+# The origin. Both sites serve the same page, and the second only inside an inner layer.
 listen: 127.0.0.1:9443
 sites:
   - names: [origin.test]
@@ -6,4 +6,11 @@ sites:
     key: origin.key
     root: www
     middlebox-ca: ca.pem
-    require: [waf.test]
+  - names: [layered.test]
+    cert: layered.pem
+    key: layered.key
+    root: www
+    middlebox-ca: ca.pem
+    layers:
+      - cert: inner.pem
+        key: inner.key

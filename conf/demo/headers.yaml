@@ -1,7 +1,7 @@
-# The firewall before the origin. Its certificate lets it write one response field.
-listen: 127.0.0.1:8444
-cert: waf.pem
-key: waf.key
+# The middlebox of scene 1. It sets one response field, which is all that its certificate permits.
+listen: 127.0.0.1:8443
+cert: headers.pem
+key: headers.key
 routes:
   - names: [origin.test]
     next: 127.0.0.1:9443
