@@ -71,4 +71,4 @@ def _start(
         server next {next_hop.address} {server}
 """
     command = ["haproxy", "-db", "-f", str(lab.write("cfg", config))]
-    return lab.start(command, address, cores or lab.own_core())
+    return lab.start(lab.on_group(command), address, cores or lab.own_core())

@@ -113,6 +113,15 @@ class Lab(ExitStack):
         cert = self.certificate("server", ORIGIN)
         return cert, cert.with_suffix(".key")
 
+    def on_group(self, command: Command) -> Command:
+        """For a peer that cannot be told its group as a client. A system that prefers another would
+        cost it a wasted key and a round trip in each handshake."""
+        config = f"""openssl_conf = init
+            init::ssl_conf = ssl
+            ssl::system_default = tls
+            tls::Groups = {GROUP}\n"""
+        return ["env", f"OPENSSL_CONF={self.write('cnf', config)}", *command]
+
     def address(self, host: Host) -> Address:
         for port in self._ports:
             with socket.socket() as probe:

@@ -16,4 +16,4 @@ def http(lab: Lab, next_hop: Daemon, onward: str) -> Daemon:
         f"--backend={backend.host.ip},{backend.port};;tls;sni={ORIGIN};proto={onward}",
         *(str(key), str(cert)),
     ]
-    return lab.start(command, address, lab.own_core())
+    return lab.start(lab.on_group(command), address, lab.own_core())

@@ -56,7 +56,8 @@ def _accepting(lab: Lab) -> str:
 def _onward(lab: Lab) -> str:
     return f"""proxy_ssl_verify on; proxy_ssl_trusted_certificate {lab.ca};
         proxy_ssl_name {ORIGIN}; proxy_ssl_server_name on; proxy_ssl_session_reuse off;
-        proxy_ssl_protocols TLSv1.3; proxy_ssl_conf_command Ciphersuites {SUITE};"""
+        proxy_ssl_protocols TLSv1.3; proxy_ssl_conf_command Ciphersuites {SUITE};
+        proxy_ssl_conf_command Groups {GROUP};"""
 
 
 def _http(lab: Lab, address: Address, upstream: str, server: str, tls: str = "") -> str:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -10,9 +11,9 @@ import pytest
 from harness import BUILD, ROOT
 
 sys.path.insert(0, str(ROOT / "bench"))
-from hopbench import load, network, nginx, ours, publish  # noqa: E402
+from hopbench import haproxy, load, network, nginx, ours, publish  # noqa: E402
 from hopbench.experiments import EXPERIMENTS  # noqa: E402
-from hopbench.lab import Lab  # noqa: E402
+from hopbench.lab import LOOPBACK, Address, Daemon, Lab  # noqa: E402
 from hopbench.results import Result, Row  # noqa: E402
 
 
@@ -50,6 +51,17 @@ def test_the_load_generator_counts_good_and_bad_answers(lab, protocol):
         wrong.write_bytes(expected)
         assert outcome(hop, "--body", wrong) == (1, 0, 6)
     assert outcome(hop, "--ca", lab.certificate("ca", "stranger")) == (1, 0, 6)
+
+
+@pytest.mark.parametrize("proxy", [haproxy.reencrypting, nginx.http])
+def test_a_peer_dials_onward_with_the_group_that_hopseal_uses(lab, proxy):
+    one_x25519_share = bytes.fromhex("0033 0026 0024 001d 0020")
+    with socket.create_server((LOOPBACK.ip, 0)) as origin:
+        origin.settimeout(30)
+        peer = proxy(lab, Daemon(Address(LOOPBACK, origin.getsockname()[1]), 0))
+        lab.spawn(load.Load(1, 1, protocol="http/1.1").command(lab, peer))
+        with origin.accept()[0] as onward:
+            assert one_x25519_share in onward.recv(4096)
 
 
 def test_writing_replaces_only_that_experiments_table(tmp_path):

@@ -32,7 +32,8 @@ def run(lab: Lab) -> Result:
 
     def trial(way: str, count: int) -> float:
         work: Command = [way, count, far.ip, origin.address.port, ORIGIN, lab.ca, file]
-        command = [*(preload if way == "library" else []), lab.program("bench-sockets"), *work]
+        plain = [lab.program("bench-sockets"), *work]
+        command = [*preload, *plain] if way == "library" else lab.on_group(plain)
         return float(lab.run(command, near)) * 1000
 
     rows = []
