@@ -28,7 +28,7 @@ def _arguments() -> argparse.Namespace:
     add("experiments", nargs="*", metavar="EXPERIMENT", help="default: all")
     add("--quick", action="store_true", help="an eighth of the work, for rough figures")
     add("--rounds", type=int, metavar="N", help=f"default: {ROUNDS}, or {QUICK_ROUNDS} if quick")
-    add("--write", action="store_true", help="update bench/results/ and docs/performance.md")
+    add("--write", action="store_true", help="update bench/results/ and the tables of the docs")
     add("--build", type=Path, metavar="FOLDER", help="measure this build; install nothing")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.experiments if name not in EXPERIMENTS]:
@@ -74,5 +74,11 @@ def main() -> int:
                 publish.write(ROOT, name, result)
         except (BenchError, OSError) as error:
             print(f"\nbench/run: {name} failed: {error}", file=sys.stderr)
+            status = 1
+    if arguments.write:
+        try:
+            publish.write_headlines(ROOT)
+        except (BenchError, OSError) as error:
+            print(f"\nbench/run: the README is not updated: {error}", file=sys.stderr)
             status = 1
     return status

@@ -7,18 +7,40 @@ from .lab import GROUP, LOOPBACK, ORIGIN, SUITE, Daemon, Host, Lab
 # Large buffers suit bulk transfers; the default suits small messages and idle connections.
 BULK = "tune.bufsize 262144"
 
-
-def reencrypting(lab: Lab, origin: Daemon, tuning: str = "") -> Daemon:
-    """TLS on both sides, and no HTTP."""
-    bind, server = _tls(lab, "http/1.1", "http/1.1")
-    return _start(lab, origin, f"{tuning}\ndefaults\nmode tcp", bind, server)
+# What the tables call reencrypting() and pooling().
+TCP, POOLING = "HAProxy, TCP mode", "HAProxy, pooling"
 
 
-def http(lab: Lab, origin: Daemon, onward: str, tuning: str = "") -> Daemon:
+def reencrypting(
+    lab: Lab,
+    origin: Daemon,
+    tuning: str = "",
+    inside: str = "http/1.1",
+    host: Host = LOOPBACK,
+    cores: Sequence[int] = (),
+) -> Daemon:
+    """TLS on both sides, and no HTTP. The two ends speak the protocol `inside` through it."""
+    bind, server = _tls(lab, inside, inside)
+    return _start(lab, origin, f"{tuning}\ndefaults\nmode tcp", bind, server, host, cores)
+
+
+def http(
+    lab: Lab,
+    origin: Daemon,
+    onward: str,
+    tuning: str = "",
+    host: Host = LOOPBACK,
+    cores: Sequence[int] = (),
+) -> Daemon:
     """An HTTP proxy that speaks the protocol `onward` to its next hop."""
     bind, server = _tls(lab, "h2,http/1.1", onward)
     settings = f"{tuning}\ndefaults\nmode http\nhttp-reuse always"
-    return _start(lab, origin, settings, bind, server)
+    return _start(lab, origin, settings, bind, server, host, cores)
+
+
+def pooling(lab: Lab, next_hop: Daemon, host: Host = LOOPBACK, cores: Sequence[int] = ()) -> Daemon:
+    """As it is deployed: with its default buffers, and with all clients sharing HTTP/2 onward."""
+    return http(lab, next_hop, "h2", host=host, cores=cores)
 
 
 def split_tls(lab: Lab, next_hop: Daemon, host: Host) -> Daemon:

@@ -9,7 +9,7 @@ import subprocess
 from dataclasses import asdict
 from pathlib import Path
 
-from . import plots, tables
+from . import headlines, plots, tables
 from .process import BenchError
 from .results import Result
 
@@ -18,11 +18,7 @@ PACKAGES = ("openssl", "curl", "haproxy", "nginx", "nghttp2-proxy")
 
 def write(root: Path, name: str, result: Result) -> None:
     page = root / "docs" / "performance.md"
-    opening, closing = f"<!-- bench {name} -->\n", f"<!-- end {name} -->\n"
-    before, _, rest = page.read_text().partition(opening)
-    _, found, after = rest.partition(closing)
-    if not found:
-        raise BenchError(f"{page} needs the lines {opening.strip()} and {closing.strip()}")
+    before, after = _around(page, name)
     setting = _setting()
     folder = root / "bench" / "results"
     folder.mkdir(parents=True, exist_ok=True)
@@ -34,7 +30,24 @@ def write(root: Path, name: str, result: Result) -> None:
         f"{len(result.rows[0].ours)} rounds on {setting['machine']}. "
         f"[Samples and versions](../bench/results/{name}.json).\n"
     )
-    page.write_text(before + opening + section + closing + after)
+    page.write_text(before + section + after)
+
+
+def write_headlines(root: Path) -> None:
+    """The README's table, from the samples that are saved."""
+    page = root / "README.md"
+    before, after = _around(page, "headlines")
+    page.write_text(f"{before}{headlines.render(root / 'bench' / 'results')}\n{after}")
+
+
+def _around(page: Path, name: str) -> tuple[str, str]:
+    """The page up to a section and after it, each with its marker line."""
+    opening, closing = f"<!-- bench {name} -->\n", f"<!-- end {name} -->\n"
+    before, _, rest = page.read_text().partition(opening)
+    _, found, after = rest.partition(closing)
+    if not found:
+        raise BenchError(f"{page} needs the lines {opening.strip()} and {closing.strip()}")
+    return before + opening, closing + after
 
 
 def _setting() -> dict[str, object]:

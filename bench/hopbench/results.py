@@ -60,11 +60,20 @@ def beside_best(
 
 
 def race(
-    rounds: int, work: str, unit: str, ours: Trial, peers: Mapping[str, Trial], at_most: float
+    rounds: int,
+    work: str,
+    unit: str,
+    ours: Trial,
+    peers: Mapping[str, Trial],
+    at_most: float,
+    unlike: Mapping[str, Trial] | None = None,
 ) -> list[Row]:
-    """Interleaves our trial with the peers', and compares it with the best."""
-    samples = interleave(rounds, {"": ours, **peers})
-    return beside_best(work, unit, samples.pop(""), samples, at_most)
+    """Interleaves our trial with the peers', and compares it with the best. Those in `unlike` do
+    other work than the target is about, and come last."""
+    samples = interleave(rounds, {"": ours, **peers, **(unlike or {})})
+    own = samples.pop("")
+    last = [Row(work, unit, own, name, samples.pop(name)) for name in unlike or {}]
+    return beside_best(work, unit, own, samples, at_most) + last
 
 
 @dataclass

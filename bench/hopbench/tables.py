@@ -14,11 +14,11 @@ def number(value: float) -> str:
 
 def render(result: Result) -> str:
     head = ["Work", "Unit", "Hopseal", "Beside", "Its figure", "Ratio", "Spread", "Target"]
-    text = _table([head, *map(_cells, result.rows)])
+    text = table([head, *map(_cells, result.rows)])
     if result.curves:
         points = enumerate(zip(*result.curves.values(), strict=True))
         rows = [[str(count), *map(number, values)] for count, values in points]
-        text += "\n\n" + _table([[result.axis, *result.curves], *rows])
+        text += "\n\n" + table([[result.axis, *result.curves], *rows])
     return text
 
 
@@ -33,7 +33,7 @@ def _cells(row: Row) -> list[str]:
     return [row.work, row.unit, *figures, f"{median(ratios):.2f}", spread, target]
 
 
-def _table(rows: list[list[str]]) -> str:
+def table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in ruled)

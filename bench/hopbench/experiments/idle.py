@@ -13,8 +13,9 @@ def run(lab: Lab) -> Result:
     # A new process each time, because an old one would reuse the memory that it has freed.
     trials = {
         "ours": lambda: idle_kib(lab, ours.relay(lab, server), count),
-        "HAProxy": lambda: idle_kib(lab, haproxy.reencrypting(lab, origin), count, "http/1.1"),
+        haproxy.TCP: lambda: idle_kib(lab, haproxy.reencrypting(lab, origin), count, "http/1.1"),
         "nginx stream": lambda: idle_kib(lab, nginx.reencrypting(lab, origin), count, "http/1.1"),
+        haproxy.POOLING: lambda: idle_kib(lab, haproxy.pooling(lab, origin), count, "h2"),
     }
     peers = interleave(lab.rounds, trials, warm_up=False)
     work, kib = "Idle connection", peers.pop("ours")
