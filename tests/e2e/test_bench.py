@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -62,6 +63,28 @@ def test_a_peer_dials_onward_with_the_group_that_hopseal_uses(lab, proxy):
         lab.spawn(load.Load(1, 1, protocol="http/1.1").command(lab, peer))
         with origin.accept()[0] as onward:
             assert one_x25519_share in onward.recv(4096)
+
+
+@pytest.mark.parametrize(("proxy", "onward"), [(haproxy.pooling, 1), (haproxy.reencrypting, 3)])
+def test_only_the_pooling_haproxy_shares_a_connection_onward(lab, proxy, onward):
+    origin = nginx.origin(lab)
+    peer = proxy(lab, origin)
+    protocol = "h2" if proxy is haproxy.pooling else "http/1.1"
+    stay = load.Load(1, 1, protocol=protocol, options=("--per-connection", "1", "--hold"))
+    for _ in range(3):
+        assert json.loads(lab.spawn(stay.command(lab, peer)).announcement())["succeeded"] == 1
+    rows = [row.split() for row in Path("/proc/net/tcp").read_text().splitlines()]
+    established = {
+        row[1] for row in rows if row[2:4] == [f"0100007F:{origin.address.port:04X}", "01"]
+    }
+    assert len(established) == onward
+
+
+def test_the_readme_repeats_the_saved_figures(tmp_path):
+    shutil.copytree(ROOT / "bench" / "results", tmp_path / "bench" / "results")
+    (tmp_path / "README.md").write_text("<!-- bench headlines -->\nold\n<!-- end headlines -->\n")
+    publish.write_headlines(tmp_path)
+    assert (tmp_path / "README.md").read_text() in (ROOT / "README.md").read_text()
 
 
 def test_writing_replaces_only_that_experiments_table(tmp_path):
