@@ -22,3 +22,13 @@ def world(tmp_path, authority):
         yield world
     finally:
         world.close()
+
+
+@pytest.fixture
+def old_world(tmp_path, released):
+    """A world whose authority is its own, and issues with the released program."""
+    world = World(tmp_path, Authority(tmp_path / "pki", build=released))
+    try:
+        yield world
+    finally:
+        world.close()

@@ -112,23 +112,24 @@ class Cert:
 class Authority(Cert):
     """A certificate authority. Asking twice for the same certificate gives the same files."""
 
-    def __init__(self, folder, name="Test CA"):
+    def __init__(self, folder, name="Test CA", build=BUILD):
         folder.mkdir(exist_ok=True)
         super().__init__(folder / "ca")
+        self.build = build
         self.issued = {}
         self._cert("ca", name, "--out", self.prefix)
 
-    @staticmethod
-    def _cert(*arguments):
-        done = run(program("middlebox"), "cert", *arguments)
+    def _cert(self, *arguments):
+        done = run(program("middlebox", self.build), "cert", *arguments)
         assert done.returncode == 0, done.stderr
 
     def issue(self, *arguments):
-        if arguments not in self.issued:
+        key = (self.build, arguments)
+        if key not in self.issued:
             cert = Cert(self.prefix.with_name(f"{arguments[0]}-{len(self.issued)}"))
             self._cert(*arguments, "--ca", self.prefix, "--out", cert.prefix)
-            self.issued[arguments] = cert
-        return self.issued[arguments]
+            self.issued[key] = cert
+        return self.issued[key]
 
     def server(self, *names, key_type="p256"):
         return self.issue("server", *(names or [ORIGIN]), "--key-type", key_type)
