@@ -80,12 +80,13 @@ static uint32_t reported(const struct findings *findings, enum direction directi
                          enum change_part part, struct span field, enum change_action action)
 {
     uint32_t authors = 0;
-    for (const struct change *change = findings->changes;
-         change < findings->changes + findings->change_count; change++)
+    for (size_t i = 0; i < findings->change_count; i++) {
+        const struct change *change = &findings->changes[i];
         if (change->direction == direction && change->part == part &&
             span_is(field, change->field ? change->field : "") &&
             (!action || change->action == action))
             authors |= suspect_at(change->by);
+    }
     return authors;
 }
 
@@ -216,8 +217,8 @@ static void check_body(const struct journey *journey, const struct story *story)
 
 static void check_changes(struct game *game, const struct findings *findings)
 {
-    for (const struct change *change = findings->changes;
-         change < findings->changes + findings->change_count; change++) {
+    for (size_t i = 0; i < findings->change_count; i++) {
+        const struct change *change = &findings->changes[i];
         promise(game, is_permitted(game, change), "every change is permitted");
         if (is_dishonest(game, change->by) || change->hearsay)
             continue;

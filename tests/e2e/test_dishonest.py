@@ -236,11 +236,55 @@ def test_an_exchange_cannot_be_opened_twice(world, server):
     )
 
 
+def test_an_honest_middlebox_takes_one_stream_for_a_number(world, server):
+    far = world.middlebox(server, FAR)
+    assert world.fetch(cheat(world, far, "replay-exchange"), "/big").code == RECORD_REFUSED
+    error = next(line["error"] for line in far.reports() if line["error"])
+    assert (error["check"], "reported_by" in error) == ("record-order", False)
+    assert error["suspects"] == ["client", "unknown"]
+
+
+FIREWALL = {"allow": ["respond"], "filters": [{"block": {"path": "/admin/*"}}]}
+
+
+@pytest.mark.parametrize(
+    ("trick", "options", "check"),
+    [
+        ("hide-path-change", [], "record-digest"),
+        ("hide-path-change", ["--witness"], "record-digest"),
+        ("hide-path-change", ["--read-only"], "read-only"),
+        ("alter-path", [], "permission"),
+    ],
+)
+def test_an_answer_cannot_be_provoked(world, server, trick, options, check):
+    first = cheat(world, world.middlebox(server, FAR, **FIREWALL), trick, "request")
+    result = world.fetch(first, "/hello.txt", *options)
+    assert (*outcome(result), result.out) == (RECORD_REFUSED, check, [CHEAT, FAR], b"")
+
+
+def test_an_answer_tells_of_a_permitted_change_to_its_request(world, server):
+    firewall = world.middlebox(server, FAR, **FIREWALL)
+    result = world.fetch(cheat(world, firewall, "alter-path", "request", ["request-header::path"]))
+    assert (result.code, result.report["status"], result.report["source"]) == (0, 403, FAR)
+    change = {"in": "request", "part": "header", "field": ":path", "action": "change"}
+    assert result.report["modifications"] == [{"by": CHEAT, **change, "trust": "hearsay"}]
+
+
+def test_a_filter_cannot_be_made_to_release_forged_bytes_as_its_own(world, server):
+    filters = [{"replace-body": {"in": "response", "find": "TAMPERED", "with": "TAMPERED WITH"}}]
+    first = world.middlebox(
+        cheat(world, server, "stuff-end"), NEAR, ["response-body"], filters=filters
+    )
+    result = world.fetch(first)
+    assert (*outcome(result), result.out) == (RECORD_REFUSED, "record-order", [NEAR, CHEAT], HELLO)
+
+
 @pytest.mark.parametrize(
     ("trick", "code", "check", "suspects"),
     [
         ("substitute-share", PATH_REFUSED, "attestation", [NEAR, CHEAT, FAR]),
         ("clear-flags", PATH_REFUSED, "attestation", [NEAR, CHEAT, FAR]),
+        ("damage-certificate", PATH_REFUSED, "middlebox-certificate", [NEAR, CHEAT, FAR]),
         ("misreport-suite", SEGMENT_REFUSED, "segment-report", [CHEAT, FAR]),
         ("misreport-binding", SEGMENT_REFUSED, "segment-report", [CHEAT, FAR]),
         ("strip-attestation", SEGMENT_REFUSED, "segment-report", [CHEAT]),

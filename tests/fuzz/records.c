@@ -2,6 +2,8 @@
  * middleboxes in league could, so that undo lists, receipts and the rules of order are reached. */
 #include <stdio.h>
 
+#include "common/audit/answer.h"
+#include "common/audit/own_fields.h"
 #include "common/audit/report.h"
 #include "fuzz/harness/fuzz.h"
 #include "support/trip.h"
@@ -14,10 +16,11 @@ enum {
     KEEP_DIGESTS = 8,
     REQUEST_KIND = 0x30,
     IN_PIECES = 0x40,
+    HEARSAY = 0x80, /* everyone is current, and both ends are gateways */
 };
 
-static const char NEAR_MAY[] = "request-header:* response-header:* response-body respond";
-static const char FAR_MAY[] = "request-header:x response-header:x request-body";
+static const char NEAR_MAY[] = "request-header:* response-header:* response-body";
+static const char FAR_MAY[] = "request-header:x response-header:x request-body respond";
 
 static struct path *path;
 static struct tagger receivers[2]; /* by direction */
@@ -34,7 +37,7 @@ static void seed_head(struct trip *trip, struct buf *out, int source, const char
     buf_put(out, buf_span(&trip->wire));
 }
 
-static void seed(enum direction direction, const char *head)
+static void seed(enum direction direction, const char *head, unsigned choice)
 {
     struct trip *trip = trip_start(direction, NEAR_MAY, FAR_MAY);
     int source = direction == DIRECTION_REQUEST ? CLIENT : SERVER;
@@ -54,17 +57,30 @@ static void seed(enum direction direction, const char *head)
     trip_make(trip, source, PART_TRAILERS, "sum 1", true);
     trip_witness(trip, last);
     buf_put(&out, buf_span(&trip->wire));
-    fuzz_seed(direction == DIRECTION_RESPONSE ? RESPONSE : IN_PIECES, buf_span(&out));
+    fuzz_seed(choice | (direction == DIRECTION_RESPONSE ? RESPONSE : IN_PIECES), buf_span(&out));
     buf_clear(&out);
+}
+
+/* No request is sent here, so its digest is zeros. */
+static void seed_answer(void)
+{
+    char head[128];
+    struct trip *trip = trip_start(DIRECTION_RESPONSE, NEAR_MAY, FAR_MAY);
+    snprintf(head, sizeof head, ":status 403\nhopseal-answer %064d01010103766961", 0);
+    trip_make(trip, FAR, PART_HEAD, head, true);
+    trip_pass(trip, NEAR);
+    fuzz_seed(HEARSAY | RESPONSE, buf_span(&trip->wire));
 }
 
 void fuzz_start(void)
 {
     seed(DIRECTION_REQUEST,
-         ":method POST\n:scheme https\n:authority origin.test\n:path /\ncontent-length 4");
-    seed(DIRECTION_REQUEST, ":method CONNECT\n:authority origin.test:22");
-    seed(DIRECTION_RESPONSE, ":status 200\ncontent-length 4");
-    seed(DIRECTION_RESPONSE, ":status 403");
+         ":method POST\n:scheme https\n:authority origin.test\n:path /\ncontent-length 4", 0);
+    seed(DIRECTION_REQUEST,
+         ":method CONNECT\n:authority origin.test:22\nhopseal-changes 0200010103766961", HEARSAY);
+    seed(DIRECTION_RESPONSE, ":status 200\ncontent-length 4", 0);
+    seed(DIRECTION_RESPONSE, ":status 403\nhopseal-changes 0101030200", HEARSAY);
+    seed_answer();
     trip_teardown(NULL);
 
     struct confirmed parties = confirmed_new(NEAR_MAY, FAR_MAY);
@@ -131,6 +147,8 @@ static void check_findings(const struct findings *findings)
 {
     for (size_t i = 0; i < findings->change_count; i++) {
         const struct change *change = &findings->changes[i];
+        if (change->hearsay && path->parties[change->by].role == ROLE_GATEWAY)
+            continue;
         assert_false(path->flags & FLAG_READ_ONLY);
         assert_in_range(change->by, NEAR, FAR);
         if (change->part == CHANGE_BODY)
@@ -140,10 +158,23 @@ static void check_findings(const struct findings *findings)
         else
             assert_int_not_equal(change->field[0], ':');
     }
-    assert_false(findings->has_source && findings->source == FAR);
+    assert_false(findings->has_source && findings->source == NEAR);
     struct buf line = {0};
     report_write(&line, &(struct report){.path = path, .findings = findings});
     buf_clear(&line);
+}
+
+/* A middlebox that answers reads a log that nobody has verified. */
+static void state_as_responder(struct tagger *tagger, const struct record *record)
+{
+    struct buf statement = {0};
+    struct error error;
+    if (answer_write(&statement, tagger, record, &error)) {
+        struct reader changes = reader_of(span_after(buf_span(&statement), RECORD_DIGEST_SIZE));
+        for (struct stated_change change; reader_more(&changes);)
+            assert_true(answer_read_change(&changes, MIDDLEBOXES_MAX + 1, &change));
+    }
+    buf_clear(&statement);
 }
 
 /* False once the direction is refused. What is released has to be a valid message by itself. */
@@ -155,11 +186,16 @@ static bool take(struct verifier *verifier, struct sequence *released, struct re
     struct error error;
     enum record_result result;
     while ((result = record_read(reader, &record, &error)) == RECORD_READY) {
+        if (record.type == PART_HEAD && !(choice & RESPONSE))
+            state_as_responder(verifier->checker.tagger, &record);
         mend(&verifier->checker, &record, choice);
         if (!verifier_check(verifier, &record, &release, &error))
             break;
-        for (size_t i = 0; i < release.count; i++)
-            assert_true(sequence_step(released, &release.parts[i], &error));
+        for (size_t i = 0; i < release.count; i++) {
+            const struct part *part = &release.parts[i];
+            assert_true(sequence_step(released, part, &error));
+            assert_false(record_has_fields(part->type) && own_fields_present(part->payload));
+        }
         assert_false(sequence_looks_whole(released));
         assert_int_equal(released->stage == STAGE_ENDED, record.end);
     }
@@ -173,6 +209,10 @@ void fuzz_run(struct span input)
     unsigned choice = fuzz_choice(&input);
     enum direction direction = choice & RESPONSE ? DIRECTION_RESPONSE : DIRECTION_REQUEST;
     path->flags = (choice & READ_ONLY ? FLAG_READ_ONLY : 0) | (choice & WITNESS ? FLAG_WITNESS : 0);
+    for (size_t i = 0; i < PARTY_COUNT; i++)
+        path->parties[i].current = choice & HEARSAY;
+    path->parties[CLIENT].role = choice & HEARSAY ? ROLE_GATEWAY : ROLE_CLIENT;
+    path->parties[SERVER].role = choice & HEARSAY ? ROLE_GATEWAY : ROLE_SERVER;
     struct verifier verifier;
     verifier_init(&verifier, path, &receivers[direction], direction, 1);
     verifier.sequence.request = (enum request_kind)((choice & REQUEST_KIND) >> 4);

@@ -4,6 +4,7 @@
 #include "common/tls/grant.h"
 #include "middlebox/filter/filter.h"
 #include "support/allocator.h"
+#include "support/confirmed.h"
 #include "support/talk.h"
 
 #define GET ":method GET\n:scheme https\n:path /"
@@ -134,6 +135,7 @@ static void refuses_bad_configuration(void **state)
         {"- {remove-header: {in: request, name: a}, replace-body: {}}", "share one item"},
         {"- remove-header: {in: request, name: a, value: b}", "value"},
         {"- remove-header: {in: request, name: 'a b'}", "not a field name"},
+        {"- remove-header: {in: request, name: Hopseal-Changes}", "the protocol's own"},
         {"- remove-header: {in: request, name: Host}", "one connection"},
         {"- remove-header: {in: request, name: Content-Length}", "follows from the body"},
         {"- remove-header: {in: request, name: ':path'}", "only set-header"},
@@ -216,6 +218,64 @@ static void leaves_unchanged_parts_as_they_are(void **state)
         assert_ptr_equal(part.payload.data, source.parts[i].payload.data);
         assert_int_equal(part.inspected, part.type != PART_RECEIPT);
     }
+}
+
+static void witnesses_the_heads_of_both_directions(void **state)
+{
+    (void)state;
+    static const char *const heads[] = {":status 103", ":status 200"};
+    on_response_to(GET, "- add-header: {in: request, name: a, value: b}\n");
+    for (size_t i = 0; i < COUNT_OF(heads); i++)
+        feed(PART_HEAD, heads[i], false);
+    feed(PART_DATA, "body", true);
+    for (size_t i = 0; i < source.count; i++) {
+        struct part part;
+        assert_int_equal(exchange_read(filtered, &part), IO_OK);
+        assert_int_equal(part.inspected, part.type == PART_HEAD);
+    }
+}
+
+/* Each part as its length, with "*" if it is inserted. */
+static void assert_pieces(const char *expected)
+{
+    struct buf heard = {0};
+    for (struct part part; exchange_read(filtered, &part) == IO_OK;)
+        buf_printf(&heard, "%zu%s ", part.payload.len, part.record ? "" : "*");
+    assert_span(buf_span(&heard), expected);
+    buf_clear(&heard);
+}
+
+static void inserts_after_a_record_or_else_warns(void **state)
+{
+    (void)state;
+    static char text[PART_MAX + 1];
+    memset(text, 'a', PART_MAX);
+    on_response_to(GET, "- replace-body: {in: response, find: a, with: bb}\n");
+    feed(PART_HEAD, ":status 200", false);
+    assert_heard(filtered, "[:status 200]");
+    feed(PART_DATA, text, false);
+    assert_pieces("65536 65536* ");
+    feed(PART_DATA, text + 1, true);
+    assert_pieces("0* 65536* 65534 ");
+}
+
+static void notes_what_its_filters_came_to(void **state)
+{
+    (void)state;
+    on_request("- add-header: {in: request, name: a, value: 1}\n"
+               "- remove-header: {in: request, name: a}\n"
+               "- remove-header: {in: request, name: b}\n"
+               "- add-header: {in: request, name: b, value: 2}\n" REDACT("request"));
+    feed(PART_HEAD, POST "\nb 1\nc 1", false);
+    feed(PART_DATA, "a sec", false);
+    feed(PART_DATA, "ond", false);
+    assert_heard(filtered, "[:method POST,:scheme https,:path /,c 1,b 2]a second");
+    assert_changes(&own, "0 request header b change");
+    feed(PART_DATA, "secret", false);
+    feed(PART_TRAILERS, "a 1", true);
+    assert_heard(filtered, "X{}$");
+    assert_changes(&own,
+                   "0 request header b change; 0 request body change; 0 request trailer a remove");
 }
 
 static void holds_back_only_what_could_begin_a_match(void **state)
@@ -439,6 +499,9 @@ int main(void)
         filter_test(is_not_bypassed_by_interim_heads_or_trailers),
         filter_test(fails_rather_than_give_a_bad_head),
         filter_test(leaves_unchanged_parts_as_they_are),
+        filter_test(witnesses_the_heads_of_both_directions),
+        filter_test(inserts_after_a_record_or_else_warns),
+        filter_test(notes_what_its_filters_came_to),
         filter_test(holds_back_only_what_could_begin_a_match),
         filter_test(fails_on_a_body_that_it_cannot_search),
         filter_test(tells_bodies_from_tunnels_and_from_nothing),

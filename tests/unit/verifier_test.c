@@ -2,6 +2,7 @@
  */
 #include <stdio.h>
 
+#include "support/talk.h"
 #include "support/trip.h"
 
 #define OK ":status 200"
@@ -53,6 +54,71 @@ static void each_field_has_its_author(void **state)
                    "1 response header via add; 1 response trailer via add");
     assert_true(trip->verifier.findings.has_source);
     assert_int_equal(trip->verifier.findings.source, SERVER);
+}
+
+/* far.test's undo list deletes every field after the status, and inserts all that were there. */
+static struct trip *padded(const char *before, const char *after)
+{
+    static struct hashed_fields lists[2];
+    struct trip *trip = response("", "response-header:*");
+    struct buf texts[] = {talk_fields(before), talk_fields(after)}, undo = {0};
+    uint8_t digests[2][RECORD_DIGEST_SIZE];
+    for (size_t i = 0; i < 2; i++)
+        assert_true(
+            fields_hash(&trip->taggers[FAR], buf_span(&texts[i]), &lists[i], &trip->error) &&
+            fields_digest(&trip->taggers[FAR], &lists[i], digests[i], &trip->error));
+    for (size_t i = 1; i < lists[1].count; i++)
+        buf_put(&undo, span_of("\1\0\1", 3));
+    for (size_t i = lists[0].count; i-- > 1;) {
+        buf_put(&undo, span_of("\2\0\1", 3));
+        buf_put_block(&undo, 1, lists[0].fields[i].name);
+        buf_put(&undo, span_of(lists[0].fields[i].value_hash, RECORD_DIGEST_SIZE));
+    }
+    trip_make(trip, SERVER, PART_HEAD, before, false);
+    trip_tamper(trip, after);
+    trip_state(trip, FAR,
+               &(struct entry){ENTRY_WRITE, span_of(digests[0], RECORD_DIGEST_SIZE),
+                               span_of(digests[1], RECORD_DIGEST_SIZE), .undo = buf_span(&undo)});
+    buf_clear(&texts[0]);
+    buf_clear(&texts[1]);
+    buf_clear(&undo);
+    return trip;
+}
+
+static void the_action_comes_from_the_lists_and_not_the_steps(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {OK "\na 1\nb 1", OK "\na 1\nb 1\na 2", "2 response header a add"},
+        {OK "\na 1\nb 1\na 2", OK "\nb 1\na 2", "2 response header a remove"},
+        {OK "\na 1\na 1", OK "\na 1", "2 response header a remove"},
+        {OK "\na 1\nb 1", OK "\na 2\nb 1", "2 response header a change"},
+        {OK "\na 1\na 2", OK "\na 2\na 1", "2 response header a change"},
+        {OK "\na 1\nb 1\nc 1", OK "\nb 1\na 1\nc 1",
+         "2 response header b change; 2 response header a change"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct trip *trip = padded(cases[i][0], cases[i][1]);
+        assert_true(trip_deliver(trip));
+        assert_changes(&trip->verifier.findings, cases[i][2]);
+    }
+}
+
+static void whoever_led_an_honest_writer_on_is_a_suspect_too(void **state)
+{
+    (void)state;
+    struct trip *trip = response("response-header:a", "response-header:a");
+    trip->parties.path->flags = FLAG_READ_ONLY;
+    trip_make(trip, SERVER, PART_HEAD, OK, false);
+    trip_rewrite(trip, FAR, OK "\na 1");
+    trip_rewrite(trip, NEAR, OK);
+    assert_refused(trip, CHECK_READ_ONLY, "12", "near.test removed");
+
+    trip = response("response-body", "");
+    trip->verifier.sequence.request = REQUEST_HEAD;
+    trip_send(trip, SERVER, PART_HEAD, OK, false);
+    trip_make(trip, NEAR, PART_DATA, "", false);
+    assert_refused(trip, CHECK_RECORD_SOURCE, "12", "has no body");
 }
 
 static void a_field_needs_its_permission(void **state)
@@ -405,6 +471,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         trip_test(each_field_has_its_author),
+        trip_test(the_action_comes_from_the_lists_and_not_the_steps),
+        trip_test(whoever_led_an_honest_writer_on_is_a_suspect_too),
         trip_test(a_field_needs_its_permission),
         trip_test(a_change_counts_though_it_was_taken_back),
         trip_test(the_body_permission_may_only_drop_the_length),

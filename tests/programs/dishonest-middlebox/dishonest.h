@@ -31,6 +31,7 @@ enum plot {
     PLOT_CLEAR_FLAGS,
     PLOT_MISREPORT_SUITE,
     PLOT_MISREPORT_BINDING,
+    PLOT_DAMAGE_CERTIFICATE, /* flips a bit of its neighbour's */
     PLOT_STRIP_ATTESTATION,
     PLOT_REPLACE_NEIGHBOUR, /* strips its attestation, and adopts its report of the far side */
     PLOT_SWAP_EXCHANGES,    /* answers the second exchange with the response of the first */

@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "common/audit/attestations.h"
 #include "common/http/prelude.h"
 #include "common/http/segment.h"
@@ -77,6 +79,17 @@ static struct identity *strip_middleboxes(struct cheat *cheat, struct greeted *g
     return identity;
 }
 
+/* The last byte of a chain is in the signature of a certificate. */
+static void damage_certificate(struct cheat *cheat, struct greeted *greeted)
+{
+    struct buf *message = &greeted->next.attestations;
+    struct span chain = tls_facts(cheat->server)->peer->chain;
+    uint8_t *found = memmem(message->data, message->end, chain.data, chain.len);
+    if (!found)
+        abort();
+    found[chain.len - 1] ^= 1;
+}
+
 static struct middlebox_handshake *attest(struct cheat *cheat, struct greeted *greeted)
 {
     enum plot plot = cheat->trick->plot;
@@ -88,6 +101,8 @@ static struct middlebox_handshake *attest(struct cheat *cheat, struct greeted *g
         return NULL;
     if (plot == PLOT_REPLACE_NEIGHBOUR)
         server_side = servers_report;
+    if (plot == PLOT_DAMAGE_CERTIFICATE)
+        damage_certificate(cheat, greeted);
     if (plot == PLOT_MISREPORT_SUITE)
         server_side.suite = tls_facts(cheat->client)->params.suite;
     if (plot == PLOT_MISREPORT_BINDING)

@@ -111,6 +111,45 @@ static void hide_field_change(struct flow *flow, const struct record *record)
     alter(flow, record, record->type == PART_HEAD, false);
 }
 
+/* Asks for /admin/x in place of any path. */
+static void divert(struct flow *flow, const struct record *record, bool own_up)
+{
+    struct buf head = {0};
+    struct record shown = *record;
+    struct part part = record_part(&shown);
+    if (record->type == PART_HEAD) {
+        fields_copy_setting(&head, record->payload, ":path", span_text("/admin/x"));
+        part.payload = buf_span(&head);
+    }
+    if (!own_up)
+        shown.payload = part.payload;
+    send_part(flow, part);
+    buf_clear(&head);
+}
+
+static void alter_path(struct flow *flow, const struct record *record)
+{
+    divert(flow, record, true);
+}
+
+static void hide_path_change(struct flow *flow, const struct record *record)
+{
+    divert(flow, record, false);
+}
+
+/* Fills the last record, so that a filter that lengthens the mark has to insert before it. */
+static void stuff_end(struct flow *flow, const struct record *record)
+{
+    struct buf payload = {0};
+    struct record shown = *record;
+    while (record->end && buf_len(&payload) + strlen(MARK) <= PART_MAX)
+        buf_put_text(&payload, MARK);
+    if (record->end)
+        shown.payload = buf_span(&payload);
+    relay_honestly(flow, &shown);
+    buf_clear(&payload);
+}
+
 static struct entry last_entry(struct span log)
 {
     struct entry entry = {0};
@@ -250,6 +289,9 @@ static const struct trick tricks[] = {
     {"deface", deface, PLOT_NONE},
     {"alter-field", alter_field, PLOT_NONE},
     {"hide-field-change", hide_field_change, PLOT_NONE},
+    {"alter-path", alter_path, PLOT_NONE},
+    {"hide-path-change", hide_path_change, PLOT_NONE},
+    {"stuff-end", stuff_end, PLOT_NONE},
     {"lie-in-undo", lie_in_undo, PLOT_NONE},
     {"drop", drop, PLOT_NONE},
     {"replay", replay, PLOT_NONE},
@@ -267,6 +309,7 @@ static const struct trick tricks[] = {
     {"clear-flags", NULL, PLOT_CLEAR_FLAGS},
     {"misreport-suite", NULL, PLOT_MISREPORT_SUITE},
     {"misreport-binding", NULL, PLOT_MISREPORT_BINDING},
+    {"damage-certificate", NULL, PLOT_DAMAGE_CERTIFICATE},
     {"strip-attestation", NULL, PLOT_STRIP_ATTESTATION},
     {"replace-neighbour", NULL, PLOT_REPLACE_NEIGHBOUR},
     {"eavesdrop", NULL, PLOT_EAVESDROP},
