@@ -184,11 +184,9 @@ void forge_entry(struct record_writer *writer, struct copy *record, struct span 
     if (account == ACCOUNT_SOURCE) {
         buf_clear(&record->log);
         entry.kind = ENTRY_SOURCE;
-    } else if (account == ACCOUNT_WITNESS) {
-        entry.kind = ENTRY_WITNESS;
     } else if (account == ACCOUNT_SILENT) {
         entry.kind = writer->witness ? ENTRY_WITNESS : ENTRY_PASS;
-    } else if (account == ACCOUNT_FRAME || !changed) {
+    } else if (account == ACCOUNT_WITNESS || account == ACCOUNT_FRAME || !changed) {
         entry.kind = ENTRY_WITNESS;
     }
     if (entry.kind == ENTRY_PASS)

@@ -165,9 +165,13 @@ def test_a_server_may_read_an_untouched_request_as_one_for_a_range(world, app):
 
 def test_the_protocols_own_fields_do_not_come_from_outside(world, app):
     forged = [("hopseal-answer", "00"), ("hopseal-changes", "01")]
-    app.answer = lambda handler, seen: handler.reply(403 if seen.path == "/ask" else 200, b"", forged)
+    app.answer = lambda handler, seen: handler.reply(
+        403 if seen.path == "/ask" else 200, b"", forged
+    )
     server = world.server(root=None, backend=app.url)
-    asking = world.middlebox(server, allow=["respond"], filters=[{"ask": {"url": app.url + "/ask"}}])
+    asking = world.middlebox(
+        server, allow=["respond"], filters=[{"ask": {"url": app.url + "/ask"}}]
+    )
     stock = gateway(world, world.nginx("add_header hopseal-changes 01;"))
     for via, answerer in ((server, None), (asking, "waf.test"), (stock, None)):
         result = world.fetch(via, "/hello.txt", "-i", "--allow-partial")

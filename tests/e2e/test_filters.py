@@ -37,7 +37,9 @@ def test_header_changes_arrive_and_are_attributed(world):
         {"remove-header": {"in": "response", "name": "etag"}},
     ]
     allow = ["request-header:range", "response-header:*"]
-    result = world.fetch(world.middlebox(server, allow=allow, filters=filters), "/hello.txt", "-i", "-r", "0-")
+    result = world.fetch(
+        world.middlebox(server, allow=allow, filters=filters), "/hello.txt", "-i", "-r", "0-"
+    )
     head, _, body = result.out.partition(b"\r\n\r\n")
     assert (result.code, body) == (0, b"hello")
     assert b"x-seen: 127.0.0.1 origin.test $" in head

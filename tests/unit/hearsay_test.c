@@ -158,7 +158,7 @@ static void a_gateway_is_a_suspect_like_any_middlebox(void **state)
     (void)state;
     static const char *const heads[] = {
         ":status 200\nhopseal-changes ", ":status 200\nhopseal-changes 0",
-        ":status 200\nhopseal-changes 0002" ADDED_VIA, ":status 200\nhopseal-changes 00010101"};
+        ":status 200\nhopseal-changes 0002010103766961", ":status 200\nhopseal-changes 00010101"};
     for (size_t i = 0; i < COUNT_OF(heads); i++)
         assert_refused(from_gateway(true, heads[i]), CHECK_RECORD_FORMAT, "3", "declaration");
 

@@ -21,6 +21,7 @@ enum {
 struct statement {
     enum statement_form form;
     enum role role;
+    unsigned abilities;        /* one of its extensions */
     unsigned flags;            /* in an attestation */
     uint8_t share[SHARE_SIZE]; /* in an attestation */
 
@@ -33,7 +34,6 @@ struct statement {
     /* Its extensions, each of which may be empty. Writing takes `staple` from the signer. */
     struct span staple, stock_staple;
     struct span endorsements; /* only in a server's attestation */
-    unsigned abilities;
 
     /* Set by reading. */
     struct span signature;

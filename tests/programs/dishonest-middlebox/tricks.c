@@ -72,9 +72,10 @@ static struct buf tampered(const struct record *record)
     return payload;
 }
 
-static void alter(struct flow *flow, const struct record *record, bool chosen, bool own_up)
+/* Takes `payload`, and sends it in place of the record's if that is the `chosen` one. */
+static void replace(struct flow *flow, const struct record *record, struct buf payload, bool chosen,
+                    bool own_up)
 {
-    struct buf payload = tampered(record);
     struct record shown = *record;
     struct part part = record_part(&shown);
     if (chosen)
@@ -83,6 +84,11 @@ static void alter(struct flow *flow, const struct record *record, bool chosen, b
         shown.payload = part.payload;
     send_part(flow, part);
     buf_clear(&payload);
+}
+
+static void alter(struct flow *flow, const struct record *record, bool chosen, bool own_up)
+{
+    replace(flow, record, tampered(record), chosen, own_up);
 }
 
 static void alter_body(struct flow *flow, const struct record *record)
@@ -115,16 +121,9 @@ static void hide_field_change(struct flow *flow, const struct record *record)
 static void divert(struct flow *flow, const struct record *record, bool own_up)
 {
     struct buf head = {0};
-    struct record shown = *record;
-    struct part part = record_part(&shown);
-    if (record->type == PART_HEAD) {
+    if (record->type == PART_HEAD)
         fields_copy_setting(&head, record->payload, ":path", span_text("/admin/x"));
-        part.payload = buf_span(&head);
-    }
-    if (!own_up)
-        shown.payload = part.payload;
-    send_part(flow, part);
-    buf_clear(&head);
+    replace(flow, record, head, record->type == PART_HEAD, own_up);
 }
 
 static void alter_path(struct flow *flow, const struct record *record)
@@ -141,13 +140,9 @@ static void hide_path_change(struct flow *flow, const struct record *record)
 static void stuff_end(struct flow *flow, const struct record *record)
 {
     struct buf payload = {0};
-    struct record shown = *record;
-    while (record->end && buf_len(&payload) + strlen(MARK) <= PART_MAX)
+    while (buf_len(&payload) + strlen(MARK) <= PART_MAX)
         buf_put_text(&payload, MARK);
-    if (record->end)
-        shown.payload = buf_span(&payload);
-    relay_honestly(flow, &shown);
-    buf_clear(&payload);
+    replace(flow, record, payload, record->end, false);
 }
 
 static struct entry last_entry(struct span log)
