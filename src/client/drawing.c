@@ -242,8 +242,6 @@ static void draw_deeds(struct drawing *drawing, size_t position)
         }
     }
     if (report_is_undeclared(drawing->report, position)) {
-        if (findings->answered && position > findings->source)
-            return;
         say(drawing, "? not known: it did not declare %s changes", label[0] ? "its" : "all its");
         row(drawing, label, STYLE_NOTICE);
     } else if (label[0]) {

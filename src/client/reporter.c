@@ -53,8 +53,8 @@ void report_tell_answer(const struct report *report, const struct options *optio
         return;
     fprintf(stderr, "hopseal-client: warning: %s %s, with status %u\n",
             path_party_name(report->path, answerer),
-            report->findings->answered ? "answered in the server's place"
-                                       : "answered by writing this redirect",
+            report_findings(report)->answered ? "answered in the server's place"
+                                              : "answered by writing this redirect",
             report->status);
 }
 

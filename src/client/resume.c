@@ -178,8 +178,14 @@ enum resumption resume_judge(struct resume *resume, bool allowed, unsigned statu
     return RESUME_FAILED;
 }
 
-static bool body_changed(const struct findings *findings)
+/* A gateway declares a change to the body only at its end, which a part has not reached. */
+static bool body_may_be_changed(const struct report *report)
 {
+    const struct findings *findings = report->findings;
+    size_t last = report->path->count - 1;
+    if (findings && report_is_undeclared(report, last) &&
+        grant_allows_body(path_certified(report->path, last), DIRECTION_RESPONSE))
+        return true;
     for (size_t i = 0; findings && i < findings->change_count; i++)
         if (findings->changes[i].direction == DIRECTION_RESPONSE &&
             findings->changes[i].part == CHANGE_BODY)
@@ -195,7 +201,7 @@ void resume_keep_note(struct resume *resume, struct span url, const struct repor
 
     /* Offsets in a rewritten body are not the origin's. A part is as trusted as its weakest bytes,
      * so the note of one that is continued changes only to a lower verdict. */
-    if (!resume->validator[0] || body_changed(report->findings)) {
+    if (!resume->validator[0] || body_may_be_changed(report)) {
         resume->validator[0] = '\0';
         unlink(output->note);
     } else if (!resume->noted && (!resume->offset || report->path->verdict < resume->verdict)) {

@@ -3,7 +3,10 @@
 #include "adversary/game.h"
 #include "middlebox/filter/filter.h"
 
-#define REDACT(in) "- replace-body: {in: " in ", find: secret, with: '[removed]'}\n"
+#define REPLACE(in, find, with) "- replace-body: {in: " in ", find: " find ", with: '" with "'}\n"
+/* The last two never match, but hold back the end of each body. */
+#define REDACT(in)                                                                                 \
+    REPLACE(in, "secret", "[removed]") REPLACE(in, "twofold", "") REPLACE(in, "wolf", "")
 #define STRIP(in) "- remove-header: {in: " in ", name: x-token}\n"
 #define ANY_FIELD "request-header:* response-header:*"
 #define ANY_BODY "request-body response-body"

@@ -126,6 +126,25 @@ def test_what_is_cut_off_before_its_declaration_is_not_known(world):
     assert "not known" in drawn(result)
 
 
+@pytest.mark.parametrize("rewrites", [True, False])
+def test_a_part_that_a_gateway_may_have_rewritten_is_not_resumed(world, rewrites):
+    with Origin(world.ca.server()) as origin:
+        origin.script["/"] = (
+            b'HTTP/1.1 200 OK\r\nETag: "1"\r\nContent-Length: 99\r\n\r\nthe origin '
+        )
+        keys = {"allow": ALLOW, "filters": [redact("response")]} if rewrites else {}
+        result = world.fetch(gateway(world, origin, **keys), "/", "--allow-partial", "-o", "got")
+    assert (result.code, (world.folder / "got.part").exists()) == (18, True)
+    assert (world.folder / "got.part.resume").exists() != rewrites
+
+
+def test_a_gateway_has_no_part_in_an_earlier_middleboxs_answer(world):
+    filters = [{"block": {"path": "/admin/*"}}]
+    waf = world.middlebox(gateway(world, world.nginx()), allow=["respond"], filters=filters)
+    result = world.fetch(waf, "/admin/", "--allow-partial")
+    assert result.report["undeclared"] == waf.reports()[0]["undeclared"] == []
+
+
 def test_what_does_not_fit_in_a_declaration_is_not_known(world):
     claims = [word for i in range(40) for word in ("-H", f"x-forwarded-{i:0>150}: 1")]
     result = world.fetch(gateway(world, world.nginx()), "/hello.txt", "--allow-partial", *claims)
@@ -251,6 +270,23 @@ def test_a_change_under_inner_layers_is_on_their_tunnel(world):
     assert run("curl", "-sS", f"http://{proxy}/hello.txt").stdout == HELLO
     report = proxy.reports()[0]
     assert (changes(report), report["source"]) == (changes(result.report), ORIGIN)
+
+
+def test_an_answer_to_the_tunnel_of_inner_layers_is_reported(world):
+    filters = [{"block": {"method": "CONNECT"}}]
+    firewall = world.middlebox(server_with(world, [{}]), "fw.test", ["respond"], filters=filters)
+    waf = world.middlebox(firewall, allow=ALLOW, filters=[add("request"), add("response")])
+    result = fetch_with(world, waf, [{}])
+    assert (result.code, result.report["source"], result.report["answered_by"]) == (
+        22,
+        "fw.test",
+        "fw.test",
+    )
+    assert changes(result.report) == [
+        "waf.test request via add hearsay",
+        "waf.test response via add",
+    ]
+    assert "fw.test refused the tunnel with 403" in result.err
 
 
 def test_forward_reports_a_change_under_inner_layers(world, app):

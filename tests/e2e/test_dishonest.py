@@ -272,11 +272,12 @@ def test_an_answer_tells_of_a_permitted_change_to_its_request(world, server):
 
 def test_a_filter_cannot_be_made_to_release_forged_bytes_as_its_own(world, server):
     filters = [{"replace-body": {"in": "response", "find": "TAMPERED", "with": "TAMPERED WITH"}}]
-    first = world.middlebox(
-        cheat(world, server, "stuff-end"), NEAR, ["response-body"], filters=filters
-    )
-    result = world.fetch(first)
-    assert (*outcome(result), result.out) == (RECORD_REFUSED, "record-order", [NEAR, CHEAT], HELLO)
+    redactor = {"allow": ["response-body"], "filters": filters}
+    # The far one drops content-length, which would give the cheat away sooner.
+    far = world.middlebox(server, FAR, **redactor)
+    result = world.fetch(world.middlebox(cheat(world, far, "stuff-end"), NEAR, **redactor))
+    assert outcome(result) == (RECORD_REFUSED, "record-order", [NEAR, CHEAT, FAR])
+    assert result.out == HELLO
 
 
 @pytest.mark.parametrize(

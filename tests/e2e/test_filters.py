@@ -3,7 +3,8 @@
 import random
 
 import pytest
-from harness import HELLO, program, run
+from application import running_application
+from harness import BUILD, HELLO, program, run
 from origins import fronted
 
 
@@ -147,3 +148,73 @@ def test_a_filter_beyond_the_certificate_is_a_configuration_error(world):
     assert done.returncode == 2
     assert done.stderr.count(f"{config}:") == 1
     assert "--allow response-header:via" in done.stderr
+
+
+def replacing(*pairs):
+    return [replace(*pair) for pair in pairs]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_run_of_writers_gives_what_replacing_in_turn_does(world, released, seed):
+    """Up to three filters each, in two middleboxes. They grow, shrink and hold back bytes."""
+    chance = random.Random(seed)
+
+    def word(most):
+        return "".join(chance.choices("ab", k=chance.randint(1, most)))
+
+    runs = [
+        [(word(3), chance.choice(["", word(2), word(9)])) for _ in range(chance.randint(1, 3))]
+        for _ in range(2)
+    ]
+    with running_application() as app:
+        app.answer = lambda handler, seen: handler.wfile.write(responses[int(seen.path[1:])])
+        hop = world.server(root=None, backend=app.url)
+        for index, pairs in enumerate(runs):
+            world.build = released if (seed, index) == (5, 0) else BUILD
+            hop = world.middlebox(
+                hop, f"m{index}.test", ["response-body"], filters=replacing(*pairs)
+            )
+        bodies = [word(most).encode() for most in (3, 3, 20, 20, 70_000, 70_000) for _ in range(3)]
+        responses = [
+            b"HTTP/1.1 200 OK\r\n"
+            + (
+                b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%b\r\n0\r\n%b\r\n"
+                % (len(body), body, b"x-sum: 1\r\n" * (index % 3 - 1))
+                if index % 3
+                else b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
+            )
+            for index, body in enumerate(bodies)
+        ]
+        for index, body in enumerate(bodies):
+            for find, instead in runs[0] + runs[1]:
+                body = body.replace(find.encode(), instead.encode())
+            result = world.fetch(hop, f"/{index}")
+            assert (result.code, result.out == body) == (0, True), (runs, index, result.err)
+
+
+@pytest.mark.parametrize("first", ["new", "old"])
+def test_a_writer_may_lengthen_what_an_earlier_one_held_to_the_end(world, released, first):
+    with running_application() as app:
+        app.answer = lambda handler, _: handler.wfile.write(
+            b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n64\r\n%b\r\n0\r\n\r\n"
+            % (b"a" * 100)
+        )
+        server = world.server(root=None, backend=app.url)
+        world.build = released if first == "old" else BUILD
+        far = world.middlebox(
+            server, "far.test", ["response-body"], filters=replacing(("a" * 101, ""))
+        )
+        world.build = BUILD
+        near = world.middlebox(far, allow=["response-body"], filters=replacing(("a", "b" * 1000)))
+        result = world.fetch(near, "/")
+    assert (result.code, result.out) == (0, b"b" * 100_000), result.err
+
+
+def test_a_body_that_ends_like_the_start_of_a_match_is_unchanged(world):
+    (world.www / "list").write_bytes(b"items")
+    filters = replacing(("secret", "x"), ("session", "y"))
+    result = world.fetch(
+        world.middlebox(world.server(), allow=["response-body"], filters=filters), "/list"
+    )
+    assert result.out == b"items"
+    assert changes(result.report) == {("response", "header", "content-length", "remove")}

@@ -55,8 +55,8 @@ static void feed_bytes(enum part_type type, struct span bytes, bool end)
     size_t i = source.count++;
     assert_true(i < COUNT_OF(source.parts));
     buf_put(&source.payloads[i], bytes);
-    source.parts[i] =
-        (struct part){type, end, buf_span(&source.payloads[i]), (void *)&source.parts[i], false};
+    source.parts[i] = (struct part){
+        type, end, buf_span(&source.payloads[i]), (void *)&source.parts[i], false, false};
 }
 
 static void feed(enum part_type type, const char *text, bool end)
@@ -293,6 +293,16 @@ static void holds_back_only_what_could_begin_a_match(void **state)
     assert_heard(filtered, "sec{t 1}$");
 }
 
+static void a_false_length_lets_no_match_through(void **state)
+{
+    (void)state;
+    on_request(REDACT("request"));
+    feed(PART_HEAD, POST "\ncontent-length 5", false);
+    feed(PART_DATA, "a sec", false);
+    feed(PART_DATA, "ret", true);
+    assert_heard(filtered, "[:method POST,:scheme https,:path /]a sec!filter");
+}
+
 static void fails_on_a_body_that_it_cannot_search(void **state)
 {
     (void)state;
@@ -503,6 +513,7 @@ int main(void)
         filter_test(inserts_after_a_record_or_else_warns),
         filter_test(notes_what_its_filters_came_to),
         filter_test(holds_back_only_what_could_begin_a_match),
+        filter_test(a_false_length_lets_no_match_through),
         filter_test(fails_on_a_body_that_it_cannot_search),
         filter_test(tells_bodies_from_tunnels_and_from_nothing),
         filter_test(strips_from_requests_only_what_is_permitted),

@@ -146,11 +146,11 @@ const struct findings *report_findings(const struct report *report)
 
 size_t report_answerer(const struct report *report)
 {
-    const struct findings *findings = report->findings;
+    const struct findings *findings = report_findings(report);
     if (!findings || !findings->has_source)
         return 0;
-    if (findings->answered)
-        return findings->source;
+    if (findings->answered || report->path->tunnel)
+        return findings->answered ? findings->source : 0;
     uint32_t writers = findings_authors(findings, DIRECTION_RESPONSE, "location") |
                        findings_authors(findings, DIRECTION_RESPONSE, ":status");
     /* The one nearest to the client had the last word. */
@@ -161,8 +161,11 @@ bool report_is_undeclared(const struct report *report, size_t position)
 {
     const struct party *party = &report->path->parties[position];
     const struct findings *findings = report_findings(report);
-    return party->role == ROLE_GATEWAY && party->identity && position != report->path->self &&
-           (!findings || findings->incomplete);
+    if (party->role != ROLE_GATEWAY || position == report->path->self || is_relay(report->path))
+        return false;
+    /* Nothing of an earlier middlebox's answer came from it. */
+    return !findings ||
+           (findings->incomplete && !(findings->answered && findings->source < position));
 }
 
 static void put_own_changes(struct buf *out, const struct report *report, enum direction direction)

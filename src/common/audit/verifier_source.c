@@ -77,6 +77,19 @@ static bool check_head_source(struct verifier *verifier, size_t source, struct e
     return true;
 }
 
+/* Whether all who could put DATA in the record with END, on its way to `writer`, leave it empty. */
+static bool end_comes_empty(const struct verifier *verifier, size_t writer)
+{
+    const struct path *path = verifier->checker.path;
+    size_t source = verifier->source;
+    for (size_t i = (source < writer ? source : writer) + 1;
+         i < (source < writer ? writer : source); i++)
+        if (!path->parties[i].current &&
+            grant_allows_body(path_certified(path, i), verifier->checker.direction))
+            return false;
+    return path->parties[source].current;
+}
+
 /* What does not fit in the record with END has to be inserted before it, and would be released
  * before a forged record fails. So a current writer announces that with an empty insertion, and a
  * current source gives it no cause, by leaving that record empty. */
@@ -86,7 +99,7 @@ static bool check_not_ahead(const struct verifier *verifier, const struct histor
     const struct path *path = verifier->checker.path;
     size_t writer = history->owners[0];
     uint8_t empty[RECORD_DIGEST_SIZE];
-    if (!path->parties[writer].current || !path->parties[verifier->source].current)
+    if (!path->parties[writer].current || !end_comes_empty(verifier, writer))
         return true;
     if (!tagger_hash(verifier->checker.tagger, span_of(NULL, 0), empty, error))
         return false;

@@ -271,11 +271,13 @@ static enum io build_segment(struct opening *opening)
 static enum io build_inner_layers(struct opening *opening)
 {
     enum io result = nest_connect(&opening->nest, &opening->error);
+    /* They last as long as the pipe, and also tell of a middlebox that refused the tunnel. */
+    if (result != IO_WAIT && opening->findings && opening->nest.pipe &&
+        !findings_keep_for_layers(opening->findings, opening->path, &opening->error))
+        return IO_FAILED;
     if (result != IO_OK)
         return result;
-    if ((opening->findings &&
-         !findings_keep_for_layers(opening->findings, opening->path, &opening->error)) ||
-        !approve(opening))
+    if (!approve(opening))
         return IO_FAILED;
     opening->session = innermost_session(opening, take(&opening->nest.pipe));
     return opening->session ? IO_OK : IO_FAILED;

@@ -9,6 +9,9 @@ struct replacer {
     struct buf held;   /* the end of the body so far, which could still begin a match */
     struct buf joined; /* what was held, and then the payload of `input` */
 
+    bool measured;      /* the body's length is known, */
+    uint64_t remaining; /* and this much of it is yet to come */
+
     /* Nothing is pulled until `input` has been answered, so spans into it stay valid. */
     bool busy;
     bool led; /* the part that has to come first for `input` has been given */
@@ -113,7 +116,8 @@ static void search(struct replacer *replacer)
         replacer->unsearched = span_after(text, replacer->literal.len + settings->find.len);
         return;
     }
-    size_t hold = replacer->input.end ? 0 : overlap(text, settings->find);
+    size_t hold =
+        replacer->input.end || replacer->input.last_data ? 0 : overlap(text, settings->find);
     replacer->literal = span_first(text, text.len - hold);
     buf_put(&replacer->held, span_after(text, replacer->literal.len));
     replacer->unsearched = span_of(NULL, 0);
@@ -142,31 +146,46 @@ static bool fill(struct replacer *replacer)
 
 /* What does not fit in the input's own record is inserted after it, so that the far end has
  * verified the input before it releases anything made of it. Only a record that ends the message
- * has to go last. Trailers are then preceded by nothing but bytes held from earlier records; DATA,
- * by an empty insertion as a warning. */
+ * has to go last. If it has no DATA it gets none, and only bytes held from earlier records go
+ * before it. If it has, whatever goes before it is led by an empty insertion, as a warning. */
 static enum io answer_input(struct replacer *replacer, struct part *part)
 {
     struct stage *stage = &replacer->stage;
     const struct part *input = &replacer->input;
-    bool is_data = input->type == PART_DATA;
-    if (replacer->led && buf_len(&replacer->postponed))
+    bool has_data = input->type == PART_DATA && input->payload.len;
+    if (buf_len(&replacer->postponed))
         stage->out = buf_take(&replacer->postponed);
     bool done = fill(replacer);
     stage->out.failed |= replacer->held.failed || replacer->joined.failed;
-    bool own_record = input->end ? done && (is_data || !buf_len(&stage->out)) : !replacer->led;
-    if (input->end && input->record && is_data && !done && !replacer->led && !stage->out.failed)
+    bool own_record = input->end ? done && (has_data || !buf_len(&stage->out)) : !replacer->led;
+    if (input->end && input->record && has_data && !done && !replacer->led && !stage->out.failed)
         replacer->postponed = buf_take(&stage->out);
     *part = own_record ? *input : (struct part){.type = PART_DATA};
-    replacer->busy = input->end ? !own_record : !done;
-    replacer->led = replacer->busy;
+    replacer->led = replacer->busy = input->end ? !own_record : !done;
+    part->last_data = input->last_data && !replacer->busy;
     if (!replacer->busy)
         buf_clear(&replacer->joined);
     return part->type == PART_DATA || stage->out.failed ? stage_give(stage, part) : IO_OK;
 }
 
+/* A body's last bytes need not wait for a match. More than the head allowed would get past us. */
+static bool count_input(struct replacer *replacer, struct part *part, size_t len)
+{
+    if (!replacer->measured)
+        return true;
+    if (len > replacer->remaining)
+        return fail(&replacer->stage.exchange.error, CHECK_FILTER,
+                    "replace-body was given more body than its content-length");
+    replacer->remaining -= len;
+    part->last_data = !replacer->remaining;
+    return true;
+}
+
 static enum io take_input(struct replacer *replacer, struct part *part)
 {
     struct span bytes = part->type == PART_DATA ? part->payload : span_of(NULL, 0);
+    if (!count_input(replacer, part, bytes.len))
+        return IO_FAILED;
     part->inspected |= part->type == PART_DATA;
     replacer->input = *part;
     replacer->unsearched = bytes;
@@ -187,17 +206,22 @@ static enum io take_input(struct replacer *replacer, struct part *part)
 
 /* The length is not known until the body has passed. A HEAD or 304 response loses it too, as it
  * would be that of the body before the change. */
-static enum io drop_length(struct stage *stage, struct part *head)
+static enum io drop_length(struct replacer *replacer, struct part *head)
 {
+    struct stage *stage = &replacer->stage;
+    struct span length;
+    replacer->measured = body_follows(stage, head) &&
+                         fields_find(head->payload, "content-length", &length) &&
+                         span_to_number(length, &replacer->remaining);
     if (!body_follows(stage, head) && !is_bodiless_response(stage))
         return IO_OK;
     fields_copy_without(&stage->out, head->payload, "content-length");
     return stage_give(stage, head);
 }
 
-static enum io read_replaced(struct stage *stage, struct part *part)
+static enum io read_next(struct replacer *replacer, struct part *part)
 {
-    struct replacer *replacer = CONTAINER_OF(stage, struct replacer, stage);
+    struct stage *stage = &replacer->stage;
     if (replacer->busy)
         return answer_input(replacer, part);
     enum io result = read_searchable(stage, part);
@@ -212,8 +236,25 @@ static enum io read_replaced(struct stage *stage, struct part *part)
         return IO_FAILED;
     }
     if (part->type == PART_HEAD)
-        return stage_at_final_head(stage, part) ? drop_length(stage, part) : IO_OK;
+        return stage_at_final_head(stage, part) ? drop_length(replacer, part) : IO_OK;
     return take_input(replacer, part);
+}
+
+/* Of an earlier filter's insertion nothing may be left, and that would pass for a warning. */
+static bool is_emptied_insertion(const struct replacer *replacer, const struct part *part)
+{
+    return part->type == PART_DATA && !part->payload.len && !part->end && !part->record &&
+           !replacer->input.record && replacer->input.payload.len && !in_tunnel(&replacer->stage);
+}
+
+static enum io read_replaced(struct stage *stage, struct part *part)
+{
+    struct replacer *replacer = CONTAINER_OF(stage, struct replacer, stage);
+    enum io result;
+    do
+        result = read_next(replacer, part);
+    while (result == IO_OK && is_emptied_insertion(replacer, part));
+    return result;
 }
 
 static void clear(struct stage *stage)

@@ -240,7 +240,8 @@ static void forge_end(struct flow *flow, const struct record *record)
 static void forge_source(struct flow *flow, const struct record *record)
 {
     struct buf payload = tampered(record);
-    send_part(flow, (struct part){record->type, record->end, buf_span(&payload), NULL, false});
+    send_part(flow,
+              (struct part){record->type, record->end, buf_span(&payload), NULL, false, false});
     buf_clear(&payload);
 }
 
@@ -248,8 +249,8 @@ static void forge_source(struct flow *flow, const struct record *record)
 static void impersonate(struct flow *flow, const struct record *record)
 {
     struct buf payload = tampered(record);
-    struct buf bytes =
-        seal(flow, (struct part){record->type, record->end, buf_span(&payload), NULL, false});
+    struct buf bytes = seal(
+        flow, (struct part){record->type, record->end, buf_span(&payload), NULL, false, false});
     struct record forged = unseal(&bytes);
     flow->writer.count--;
     relay_honestly(flow, &forged);
