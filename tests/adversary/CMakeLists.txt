@@ -48,9 +48,10 @@ reopen_hole(framed-certificate common/audit/path_check.c
 reopen_hole(framed-responder common/audit/verifier_source.c
   "verifier->authors |= suspects_between(1, source)" "(void)0" "${culprit}")
 reopen_hole(unfinished-entry common/http/channel_exchange.c
-  "!history_split(self->record.log, MIDDLEBOXES_MAX, &history)" "false" "${culprit}")
+  "!history_split(self->record.log, MIDDLEBOXES_MAX, &history)"
+  "!history_split(self->record.log, MIDDLEBOXES_MAX, &history) && (history.count = 0)" "${culprit}")
 reopen_hole(insertion-ahead common/audit/verifier_source.c
-  "check_not_ahead(verifier, history, error)" "true" "a cheat's bytes are not released")
+  "verifier->held_type = PART_DATA" "(void)0" "a cheat's bytes are not released")
 reopen_hole(padded-undo common/audit/undo.c
   "touched->fields[i].action = action" "touched->fields[i].action = CHANGE_CHANGE"
   "every change is reported, as what it is")

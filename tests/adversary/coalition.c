@@ -142,8 +142,9 @@ static void send_as(struct turn *turn, struct lane *lane, const struct copy *rec
 {
     if (!span_equal(payload, buf_span(&record->payload))) {
         game_note(turn->game, "  m%zu sends, with account %d: ", turn->member->position, account);
-        game_note_part(turn->game,
-                       &(struct part){record->type, record->end, payload, NULL, false, false});
+        game_note_part(
+            turn->game,
+            &(struct part){.type = record->type, .end = record->end, .payload = payload});
     }
     struct copy copy =
         copy_of(record->type, record->end, buf_span(&record->log), buf_span(&record->payload));

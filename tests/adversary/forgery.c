@@ -60,7 +60,7 @@ static void forge_fields(struct game *game, enum direction direction, struct spa
                                {"x-token", "stolen"},
                                {"x-role", "admin"},
                                {"content-length", NULL},
-                               {"content-length", "5"},
+                               {"content-length", "20"},
                                {DECLARATION_FIELD, "00"}},
         [DIRECTION_RESPONSE] = {{":status", "101"},
                                 {":status", "204"},
@@ -71,7 +71,7 @@ static void forge_fields(struct game *game, enum direction direction, struct spa
                                 {"x-id", NULL},
                                 {"location", "https://elsewhere.test/"},
                                 {"content-length", NULL},
-                                {"content-length", "5"},
+                                {"content-length", "20"},
                                 {ANSWER_FIELD, NULL},
                                 {ANSWER_FIELD, "00"}},
     };

@@ -276,7 +276,7 @@ def test_a_filter_cannot_be_made_to_release_forged_bytes_as_its_own(world, serve
     # The far one drops content-length, which would give the cheat away sooner.
     far = world.middlebox(server, FAR, **redactor)
     result = world.fetch(world.middlebox(cheat(world, far, "stuff-end"), NEAR, **redactor))
-    assert outcome(result) == (RECORD_REFUSED, "record-order", [NEAR, CHEAT, FAR])
+    assert outcome(result) == (RECORD_REFUSED, "record-digest", [NEAR, CHEAT, FAR])
     assert result.out == HELLO
 
 

@@ -55,8 +55,10 @@ static void feed_bytes(enum part_type type, struct span bytes, bool end)
     size_t i = source.count++;
     assert_true(i < COUNT_OF(source.parts));
     buf_put(&source.payloads[i], bytes);
-    source.parts[i] = (struct part){
-        type, end, buf_span(&source.payloads[i]), (void *)&source.parts[i], false, false};
+    source.parts[i] = (struct part){.type = type,
+                                    .end = end,
+                                    .payload = buf_span(&source.payloads[i]),
+                                    .record = (void *)&source.parts[i]};
 }
 
 static void feed(enum part_type type, const char *text, bool end)
@@ -257,6 +259,12 @@ static void inserts_after_a_record_or_else_warns(void **state)
     assert_pieces("65536 65536* ");
     feed(PART_DATA, text + 1, true);
     assert_pieces("0* 65536* 65534 ");
+
+    on_request(REDACT("request"));
+    feed(PART_HEAD, POST, false);
+    feed(PART_DATA, "a sec", false);
+    feed(PART_TRAILERS, "a 1", true);
+    assert_pieces("41 2 0* 3* 6 ");
 }
 
 static void notes_what_its_filters_came_to(void **state)
@@ -301,6 +309,13 @@ static void a_false_length_lets_no_match_through(void **state)
     feed(PART_DATA, "a sec", false);
     feed(PART_DATA, "ret", true);
     assert_heard(filtered, "[:method POST,:scheme https,:path /]a sec!filter");
+
+    on_request(REDACT("request"));
+    feed(PART_HEAD, POST "\ncontent-length 5", false);
+    source.parts[0].rewritten = true;
+    feed(PART_DATA, "a sec", false);
+    feed(PART_DATA, "ret", true);
+    assert_heard(filtered, "[:method POST,:scheme https,:path /]a X$");
 }
 
 static void fails_on_a_body_that_it_cannot_search(void **state)

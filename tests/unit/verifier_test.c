@@ -121,6 +121,40 @@ static void whoever_led_an_honest_writer_on_is_a_suspect_too(void **state)
     assert_refused(trip, CHECK_RECORD_SOURCE, "12", "has no body");
 }
 
+static struct trip *warned(void)
+{
+    struct trip *trip = in_body("response-body", OK);
+    trip->parties.path->parties[FAR].current = trip->parties.path->parties[SERVER].current = true;
+    trip_send(trip, FAR, PART_DATA, "at once ", false);
+    trip_send(trip, FAR, PART_DATA, "", false);
+    return trip;
+}
+
+static void what_follows_a_warning_waits_for_the_end(void **state)
+{
+    (void)state;
+    struct trip *trip = warned();
+    trip_send(trip, FAR, PART_DATA, "later", false);
+    assert_span(buf_span(&trip->heard), "[:status 200]at once ");
+    trip_send(trip, SERVER, PART_TRAILERS, "sum 1", true);
+    assert_span(buf_span(&trip->heard), "[:status 200]at once later{sum 1}$");
+
+    static char full[PART_MAX + 1];
+    memset(full, 'x', PART_MAX);
+    trip = warned();
+    for (size_t held = 0; held < HELD_MAX; held += PART_MAX)
+        trip_send(trip, FAR, PART_DATA, full, false);
+    trip_make(trip, FAR, PART_DATA, "x", false);
+    assert_refused(trip, CHECK_RECORD_ORDER, "2", "depend on its last record");
+
+    /* A released source gives a writer cause for any amount. */
+    trip = in_body("response-body", OK);
+    trip->parties.path->parties[FAR].current = true;
+    trip_send(trip, FAR, PART_DATA, "", false);
+    trip_send(trip, FAR, PART_DATA, "at once", false);
+    assert_span(buf_span(&trip->heard), "[:status 200]at once");
+}
+
 static void a_field_needs_its_permission(void **state)
 {
     (void)state;
@@ -473,6 +507,7 @@ int main(void)
         trip_test(each_field_has_its_author),
         trip_test(the_action_comes_from_the_lists_and_not_the_steps),
         trip_test(whoever_led_an_honest_writer_on_is_a_suspect_too),
+        trip_test(what_follows_a_warning_waits_for_the_end),
         trip_test(a_field_needs_its_permission),
         trip_test(a_change_counts_though_it_was_taken_back),
         trip_test(the_body_permission_may_only_drop_the_length),

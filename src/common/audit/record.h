@@ -41,7 +41,8 @@ static inline bool record_has_fields(enum part_type type)
 /* The part that `record` carries, which points back to it. */
 static inline struct part record_part(const struct record *record)
 {
-    return (struct part){record->type, record->end, record->payload, record, false, false};
+    return (struct part){
+        .type = record->type, .end = record->end, .payload = record->payload, .record = record};
 }
 
 void record_write_header(struct buf *out, enum part_type type, bool end, size_t log_len,

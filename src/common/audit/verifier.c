@@ -133,11 +133,25 @@ static bool strip_own_fields(struct verifier *verifier, struct part *part, struc
     return !verifier->stripped.failed || fail_memory(error);
 }
 
+static bool hold_more(struct verifier *verifier, struct span data, struct error *error)
+{
+    if (data.len && buf_len(&verifier->held) + data.len > HELD_MAX) {
+        error_set(error, CHECK_RECORD_ORDER,
+                  "more than %d bytes of the %s depend on its last record", HELD_MAX,
+                  direction_name(verifier->checker.direction));
+        return verifier_blame(verifier, verifier->authors, error);
+    }
+    buf_put(&verifier->held, data);
+    return !verifier->held.failed || fail_memory(error);
+}
+
 static bool release_part(struct verifier *verifier, struct part part, struct release *release,
                          struct error *error)
 {
     if (verifier->held_type) {
-        /* Only empty DATA and trailers can follow what is held. */
+        /* A held head can be followed only by empty DATA and trailers. */
+        if (part.type == PART_DATA && !hold_more(verifier, part.payload, error))
+            return false;
         if (part.end)
             release->parts[release->count++] = (struct part){.type = verifier->held_type,
                                                              .end = part.type == PART_DATA,

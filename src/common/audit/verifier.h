@@ -4,6 +4,10 @@
 #include "common/audit/history.h"
 #include "common/audit/sequence.h"
 
+enum {
+    HELD_MAX = 256 * 1024, /* of a body, after a writer's warning */
+};
+
 struct verifier {
     struct log_checker checker;
     struct sequence sequence; /* the client sets its `request` */
@@ -17,7 +21,8 @@ struct verifier {
     bool asked_range, asked_conditionally;
     uint8_t request_digest[RECORD_DIGEST_SIZE]; /* only if a middlebox may answer */
 
-    /* What would make the message look whole before END: its head, or its body's last byte. */
+    /* What waits for END: the head or the last byte that would make the message look whole, or all
+     * DATA since a writer's warning. */
     enum part_type held_type;
     struct buf held;
 };

@@ -77,39 +77,22 @@ static bool check_head_source(struct verifier *verifier, size_t source, struct e
     return true;
 }
 
-/* Whether all who could put DATA in the record with END, on its way to `writer`, leave it empty. */
-static bool end_comes_empty(const struct verifier *verifier, size_t writer)
+/* A writer cannot insert after the record with END, which may yet prove forged. A current one warns
+ * with an empty insertion, and what follows is then held until that record has verified. */
+static bool note_warning(struct verifier *verifier, const struct history *history,
+                         struct error *error)
 {
-    const struct path *path = verifier->checker.path;
-    size_t source = verifier->source;
-    for (size_t i = (source < writer ? source : writer) + 1;
-         i < (source < writer ? writer : source); i++)
-        if (!path->parties[i].current &&
-            grant_allows_body(path_certified(path, i), verifier->checker.direction))
-            return false;
-    return path->parties[source].current;
-}
-
-/* What does not fit in the record with END has to be inserted before it, and would be released
- * before a forged record fails. So a current writer announces that with an empty insertion, and a
- * current source gives it no cause, by leaving that record empty. */
-static bool check_not_ahead(const struct verifier *verifier, const struct history *history,
-                            struct error *error)
-{
-    const struct path *path = verifier->checker.path;
-    size_t writer = history->owners[0];
+    const struct party *parties = verifier->checker.path->parties;
     uint8_t empty[RECORD_DIGEST_SIZE];
-    if (!path->parties[writer].current || !end_comes_empty(verifier, writer))
+    /* Any other source may end with a full record, of which a writer can make any amount. */
+    if (!parties[history->owners[0]].current || !parties[verifier->source].current)
         return true;
     if (!tagger_hash(verifier->checker.tagger, span_of(NULL, 0), empty, error))
         return false;
-    if (!span_equal(history->entries[0].output, span_of(empty, sizeof empty)))
-        return true;
-    error_set(error, CHECK_RECORD_ORDER,
-              "%s says that it was shown more at the end of the %s than %s can have sent",
-              path_party_name(path, writer), direction_name(verifier->checker.direction),
-              path_party_name(path, verifier->source));
-    return verifier_blame(verifier, verifier->authors, error);
+    if (!verifier->held_type &&
+        span_equal(history->entries[0].output, span_of(empty, sizeof empty)))
+        verifier->held_type = PART_DATA;
+    return true;
 }
 
 static bool check_insertion(struct verifier *verifier, const struct record *record,
@@ -131,7 +114,7 @@ static bool check_insertion(struct verifier *verifier, const struct record *reco
                                    .action = CHANGE_ADD};
     return verifier_accept_change(verifier, verifier->findings.change_count, &change,
                                   verifier->sequence.tunnel, error) &&
-           check_not_ahead(verifier, history, error);
+           note_warning(verifier, history, error);
 }
 
 bool verifier_check_source(struct verifier *verifier, const struct record *record,

@@ -38,6 +38,7 @@ struct part {
      * without one is logged as the middlebox's own. A filter that looked sets `inspected`. */
     const struct record *record;
     bool inspected;
+    bool rewritten; /* its log says that an earlier middlebox changed it */
 
     bool last_data; /* between filters: no more of the body follows, though its end may */
 };

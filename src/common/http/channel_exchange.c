@@ -75,18 +75,26 @@ static enum io feed_reader(struct channel_exchange *self)
     return IO_OK;
 }
 
+static bool relay_record(struct channel_exchange *self, struct error *error)
+{
+    struct history history;
+    if (!history_split(self->record.log, MIDDLEBOXES_MAX, &history))
+        return fail(error, CHECK_RECORD_FORMAT, "a record of the %s has a malformed log",
+                    direction_name(self->verifier.sequence.direction));
+    struct part *part = &self->release.parts[0];
+    self->release.count = 1;
+    *part = record_part(&self->record);
+    for (size_t i = 0; i < history.count; i++)
+        part->rewritten |= history.entries[i].kind == ENTRY_WRITE;
+    return sequence_step_relayed(&self->verifier.sequence, part, error);
+}
+
 static bool check_record(struct channel_exchange *self, struct error *error)
 {
     self->released = 0;
     if (self->channel->path)
         return verifier_check(&self->verifier, &self->record, &self->release, error);
-    self->release.count = 1;
-    self->release.parts[0] = record_part(&self->record);
-    struct history history;
-    if (!history_split(self->record.log, MIDDLEBOXES_MAX, &history))
-        error_set(error, CHECK_RECORD_FORMAT, "a record of the %s has a malformed log",
-                  direction_name(self->verifier.sequence.direction));
-    else if (sequence_step_relayed(&self->verifier.sequence, &self->release.parts[0], error))
+    if (relay_record(self, error))
         return true;
     suspect_senders(self);
     return false;

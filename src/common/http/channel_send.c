@@ -48,7 +48,7 @@ static bool write_record(struct channel_exchange *self, const struct part *part,
     return ok;
 }
 
-/* For a part that we are the source of. See check_not_ahead() for why END may have to be empty. */
+/* For a part that we are the source of. See note_warning() for why END may have to be empty. */
 static bool write_own(struct channel_exchange *self, struct part part, struct error *error)
 {
     size_t last_max = part.end && self->channel->ends_empty ? 0 : PART_MAX;

@@ -146,19 +146,18 @@ static bool fill(struct replacer *replacer)
 
 /* What does not fit in the input's own record is inserted after it, so that the far end has
  * verified the input before it releases anything made of it. Only a record that ends the message
- * has to go last. If it has no DATA it gets none, and only bytes held from earlier records go
- * before it. If it has, whatever goes before it is led by an empty insertion, as a warning. */
+ * has to go last. Whatever goes before that is led by an empty insertion, as a warning. */
 static enum io answer_input(struct replacer *replacer, struct part *part)
 {
     struct stage *stage = &replacer->stage;
     const struct part *input = &replacer->input;
-    bool has_data = input->type == PART_DATA && input->payload.len;
+    bool is_data = input->type == PART_DATA;
     if (buf_len(&replacer->postponed))
         stage->out = buf_take(&replacer->postponed);
     bool done = fill(replacer);
     stage->out.failed |= replacer->held.failed || replacer->joined.failed;
-    bool own_record = input->end ? done && (has_data || !buf_len(&stage->out)) : !replacer->led;
-    if (input->end && input->record && has_data && !done && !replacer->led && !stage->out.failed)
+    bool own_record = input->end ? done && (is_data || !buf_len(&stage->out)) : !replacer->led;
+    if (input->end && input->record && !own_record && !replacer->led && !stage->out.failed)
         replacer->postponed = buf_take(&stage->out);
     *part = own_record ? *input : (struct part){.type = PART_DATA};
     replacer->led = replacer->busy = input->end ? !own_record : !done;
@@ -210,7 +209,8 @@ static enum io drop_length(struct replacer *replacer, struct part *head)
 {
     struct stage *stage = &replacer->stage;
     struct span length;
-    replacer->measured = body_follows(stage, head) &&
+    /* An earlier writer could make it end in the middle of a match. */
+    replacer->measured = body_follows(stage, head) && !head->rewritten &&
                          fields_find(head->payload, "content-length", &length) &&
                          span_to_number(length, &replacer->remaining);
     if (!body_follows(stage, head) && !is_bodiless_response(stage))

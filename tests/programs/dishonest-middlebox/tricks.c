@@ -240,8 +240,8 @@ static void forge_end(struct flow *flow, const struct record *record)
 static void forge_source(struct flow *flow, const struct record *record)
 {
     struct buf payload = tampered(record);
-    send_part(flow,
-              (struct part){record->type, record->end, buf_span(&payload), NULL, false, false});
+    send_part(flow, (struct part){
+                        .type = record->type, .end = record->end, .payload = buf_span(&payload)});
     buf_clear(&payload);
 }
 
@@ -250,7 +250,8 @@ static void impersonate(struct flow *flow, const struct record *record)
 {
     struct buf payload = tampered(record);
     struct buf bytes = seal(
-        flow, (struct part){record->type, record->end, buf_span(&payload), NULL, false, false});
+        flow,
+        (struct part){.type = record->type, .end = record->end, .payload = buf_span(&payload)});
     struct record forged = unseal(&bytes);
     flow->writer.count--;
     relay_honestly(flow, &forged);
