@@ -21,7 +21,6 @@ enum {
 struct statement {
     enum statement_form form;
     enum role role;
-    unsigned abilities;        /* one of its extensions */
     unsigned flags;            /* in an attestation */
     uint8_t share[SHARE_SIZE]; /* in an attestation */
 
@@ -34,11 +33,12 @@ struct statement {
     /* Its extensions, each of which may be empty. Writing takes `staple` from the signer. */
     struct span staple, stock_staple;
     struct span endorsements; /* only in a server's attestation */
+    unsigned abilities;
 
     /* Set by reading. */
-    struct span signature;
-    struct transcript transcript; /* what the signature is over */
     unsigned critical;            /* the type of a critical extension that we do not know, or 0 */
+    struct transcript transcript; /* what the signature is over */
+    struct span signature;
 };
 
 /* Both add the statement's body to `transcript`. Without a `signer`, chain and signature are empty.
