@@ -126,6 +126,8 @@ static void digest_of(struct tagger *tagger, enum part_type type, struct span pa
 static void pad_undo(struct buf *undo, const struct hashed_fields *output)
 {
     for (size_t i = 0; i < output->count; i++) {
+        if (output->fields[i].name.len > CHANGE_FIELD_MAX)
+            continue;
         buf_put(undo, span_of("\2\0\0", 3));
         buf_put_block(undo, 1, output->fields[i].name);
         buf_put(undo, span_of(output->fields[i].value_hash, RECORD_DIGEST_SIZE));
@@ -171,8 +173,9 @@ void forge_entry(struct record_writer *writer, struct copy *record, struct span 
     struct error error;
     if (account == ACCOUNT_PADDED)
         pad_undo(&undo, &after);
-    if (account != ACCOUNT_FALSE_UNDO)
-        assert_true(undo_write(&undo, &before, &after, &error));
+    /* A name that no step can carry leaves the cheat with half an account. */
+    if (account != ACCOUNT_FALSE_UNDO && !undo_write(&undo, &before, &after, &error))
+        assert_int_equal(error.check, CHECK_LIMIT);
     struct entry entry = {ENTRY_WRITE, span_of(input, sizeof input), span_of(output, sizeof output),
                           .undo = buf_span(&undo)};
     if (account == ACCOUNT_FRAME) {
