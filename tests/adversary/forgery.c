@@ -154,7 +154,15 @@ static void append_entry(struct record_writer *writer, struct copy *record, stru
     struct buf front = {0};
     struct error error;
     struct part part = {.type = record->type, .end = record->end, .payload = payload};
-    assert_true(record_write_entry(writer, &part, buf_span(&record->log), entry, &front, &error));
+    if (!record_write_entry(writer, &part, buf_span(&record->log), entry, &front, &error)) {
+        /* A cheat sends a record that is too large all the same, and does not trouble to tag it. */
+        static const uint8_t no_tag[RECORD_TAG_SIZE];
+        assert_int_equal(error.check, CHECK_LIMIT);
+        record_write_header(&front, part.type, part.end, 0, 0);
+        buf_put(&front, buf_span(&record->log));
+        entry_write(&front, entry);
+        buf_put(&front, span_of(no_tag, sizeof no_tag));
+    }
     struct copy next = copy_of(record->type, record->end,
                                span_after(buf_span(&front), RECORD_HEADER_SIZE), payload);
     buf_clear(&front);
