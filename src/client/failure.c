@@ -1,7 +1,5 @@
 #include "client/failure.h"
 
-#include "client/policy/rule.h"
-
 int exit_status(enum check check)
 {
     /* No default, so that the compiler asks for each new check. */
@@ -78,7 +76,7 @@ int exit_status(enum check check)
 /* None for a hint or a rule: what another party or the policy refuses, our options cannot allow. */
 static const char *advice(const struct error *error, const struct options *options)
 {
-    if (!options || error->reporter[0] || rule_is_cited(error))
+    if (!options || error->reporter[0] || error->details & ERROR_BY_RULE)
         return NULL;
     if (error->check == CHECK_MIDDLEBOX_CERTIFICATE && !options->middlebox_cas.count)
         return "if you expect this middlebox, give its CA with --middlebox-ca FILE";

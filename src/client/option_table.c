@@ -187,20 +187,26 @@ static bool set_remember(void *member, const char *value, struct error *error)
            fail(error, CHECK_CONFIG, "\"%s\" is not key or path", value);
 }
 
-#define OPTION(name, letter, argument, set, member, help)                                          \
+#define OPTION_WITH(traits, name, letter, argument, set, member, help)                             \
     {                                                                                              \
-        name, letter, 0, argument, set, offsetof(struct options, member), help                     \
+        name, letter, 0, traits, argument, set, offsetof(struct options, member), help             \
     }
+#define OPTION(...) OPTION_WITH(0, __VA_ARGS__)
+#define SWITCH(name, letter, ...)                                                                  \
+    OPTION_WITH(OPTION_TOGGLES, name, letter, NULL, set_true, __VA_ARGS__)
+#define FILE_OPTION(name, letter, ...)                                                             \
+    OPTION_WITH(OPTION_FILE, name, letter, "FILE", set_file, __VA_ARGS__)
 
 const struct option option_table[] = {
     {.help = "Where from"},
-    OPTION("url", 0, "URL", add_text, urls, "the same as a URL by itself"),
-    OPTION("config", 0, "FILE", set_file, config_path,
-           "YAML: long option names as keys, and layers"),
-    OPTION("policy", 0, "FILE", add_file, policy_files, "a further policy on top of the machine's"),
+    OPTION_WITH(OPTION_REPEATS, "url", 0, "URL", add_text, urls, "the same as a URL by itself"),
+    OPTION_WITH(OPTION_NOT_A_KEY | OPTION_READ_FIRST | OPTION_FILE, "config", 0, "FILE", set_file,
+                config_path, "YAML: long option names as keys, and layers"),
+    OPTION_WITH(OPTION_REPEATS | OPTION_FILE, "policy", 0, "FILE", add_file, policy_files,
+                "a further policy on top of the machine's"),
 
     {.help = "For whom", .group = TAKES_PROGRAM},
-    OPTION("program", 0, "FILE", set_file, program, "show the rules for this program"),
+    FILE_OPTION("program", 0, program, "show the rules for this program"),
 
     {.help = "Local side", .group = TAKES_LISTEN},
     OPTION("listen", 0, "[ADDR:]PORT", set_listen, listen,
@@ -216,64 +222,63 @@ const struct option option_table[] = {
     OPTION("socket", 0, "PATH", set_file, socket, "listen here (default: /run/hopseal/socket)"),
 
     {.help = "Fields", .group = TAKES_FIELDS},
-    OPTION("header", 'H', "FIELD", add_header, headers, "send \"Name: value\", or those in @FILE"),
+    OPTION_WITH(OPTION_REPEATS | OPTION_FILE_AFTER_AT, "header", 'H', "FIELD", add_header, headers,
+                "send \"Name: value\", or those in @FILE"),
 
     {.help = "Request and output", .group = TAKES_FETCH},
-    OPTION("output", 'o', "FILE", add_file, outputs, "write the next URL's body here; - is stdout"),
+    OPTION_WITH(OPTION_REPEATS | OPTION_FILE, "output", 'o', "FILE", add_file, outputs,
+                "write the next URL's body here; - is stdout"),
     OPTION("remote-name", 'O', NULL, add_remote_name, outputs,
            "the same, with the name that ends the URL"),
     OPTION("request", 'X', "METHOD", set_method, method, "send this method"),
-    OPTION("data-binary", 0, "DATA", add_text, data, "POST this text, @FILE, or stdin for @-"),
+    OPTION_WITH(OPTION_REPEATS | OPTION_FILE_AFTER_AT, "data-binary", 0, "DATA", add_text, data,
+                "POST this text, @FILE, or stdin for @-"),
     OPTION("range", 'r', "RANGE", set_range, range, "ask for these bytes, as in 0-499"),
     OPTION("continue-at", 'C', "OFFSET", set_continuation, continuation,
            "resume there; - resumes FILE.part"),
-    OPTION("head", 'I', NULL, set_true, head, "send HEAD, and print the response's head"),
-    OPTION("include", 'i', NULL, set_true, include, "print the response's head before its body"),
-    OPTION("fail", 'f', NULL, set_true, fail, "exit 22 on 400 and up, or a middlebox's answer"),
+    SWITCH("head", 'I', head, "send HEAD, and print the response's head"),
+    SWITCH("include", 'i', include, "print the response's head before its body"),
+    SWITCH("fail", 'f', fail, "exit 22 on 400 and up, or a middlebox's answer"),
     OPTION("max-time", 'm', "SECONDS", set_seconds, max_time_ms, "time limit for each transfer"),
 
     {.help = "Redirects and retries", .group = TAKES_FETCH},
-    OPTION("location", 'L', NULL, set_true, follow, "follow redirects"),
-    OPTION("follow-middlebox", 0, NULL, set_true, follow_middlebox,
-           "also a middlebox's, to another origin"),
+    SWITCH("location", 'L', follow, "follow redirects"),
+    SWITCH("follow-middlebox", 0, follow_middlebox, "also a middlebox's, to another origin"),
     OPTION("max-redirs", 0, "COUNT", set_limit, max_redirects,
            "at most so many (default 50; -1 is any)"),
     OPTION("retry", 0, "COUNT", set_count, retries, "try again after a transient failure"),
     OPTION("retry-delay", 0, "SECONDS", set_seconds, retry_delay_ms,
            "wait so long, not 1, 2, 4... seconds"),
-    OPTION("retry-connrefused", 0, NULL, set_true, retry_refused,
-           "a failure to connect is transient too"),
+    SWITCH("retry-connrefused", 0, retry_refused, "a failure to connect is transient too"),
 
     {.help = "Connection"},
     OPTION("via", 0, "HOST:PORT", set_host_port, via, "connect here first; SNI stays the origin"),
-    OPTION("resolve", 0, "HOST:PORT:ADDR", add_resolve, resolve, "use ADDR[,ADDR] for HOST:PORT"),
+    OPTION_WITH(OPTION_REPEATS, "resolve", 0, "HOST:PORT:ADDR", add_resolve, resolve,
+                "use ADDR[,ADDR] for HOST:PORT"),
     OPTION("proxy", 'x', "URL", set_text, proxy, "CONNECT through this http:// proxy"),
     OPTION("noproxy", 0, "LIST", set_text, noproxy, "but not for these hosts"),
     OPTION("connect-timeout", 0, "SECONDS", set_seconds, connect_timeout_ms,
            "time limit for connecting and all handshakes"),
-    OPTION("http1.1", 0, NULL, set_true, http1_only, "offer a stock server only HTTP/1.1"),
+    SWITCH("http1.1", 0, http1_only, "offer a stock server only HTTP/1.1"),
 
     {.help = "Trust"},
-    OPTION("cacert", 0, "FILE", set_file, cacert, "anchors for origins (default: the system's)"),
-    OPTION("middlebox-ca", 0, "FILE", add_file, middlebox_cas,
-           "anchors for middleboxes; may be repeated"),
-    OPTION("crlfile", 0, "FILE", add_file, crl_files,
-           "refuse what these CRLs revoke; may be repeated"),
-    OPTION("cert-status", 0, NULL, set_true, cert_status,
-           "require a stapled OCSP response of the origin"),
-    OPTION("allow-partial", 0, NULL, set_true, allow_partial,
-           "accept a gateway's word for a stock server"),
-    OPTION("cert", 'E', "FILE", set_file, cert, "our certificate chain, in PEM"),
-    OPTION("key", 0, "FILE", set_file, key, "its key (default: in the same file)"),
+    FILE_OPTION("cacert", 0, cacert, "anchors for origins (default: the system's)"),
+    OPTION_WITH(OPTION_REPEATS | OPTION_FILE, "middlebox-ca", 0, "FILE", add_file, middlebox_cas,
+                "anchors for middleboxes; may be repeated"),
+    OPTION_WITH(OPTION_REPEATS | OPTION_FILE, "crlfile", 0, "FILE", add_file, crl_files,
+                "refuse what these CRLs revoke; may be repeated"),
+    SWITCH("cert-status", 0, cert_status, "require a stapled OCSP response of the origin"),
+    SWITCH("allow-partial", 0, allow_partial, "accept a gateway's word for a stock server"),
+    FILE_OPTION("cert", 'E', cert, "our certificate chain, in PEM"),
+    FILE_OPTION("key", 0, key, "its key (default: in the same file)"),
 
     {.help = "Beyond the certificate authority"},
-    OPTION("pinnedpubkey", 0, "PINS", set_pins, pins,
-           "sha256//BASE64[;...], or a public key's file"),
-    OPTION("known-origins", 0, "FILE", set_file, known.file, "refuse a change since first use"),
+    OPTION_WITH(OPTION_FILE_OR_PINS, "pinnedpubkey", 0, "PINS", set_pins, pins,
+                "sha256//BASE64[;...], or a public key's file"),
+    FILE_OPTION("known-origins", 0, known.file, "refuse a change since first use"),
     OPTION("remember", 0, "WHAT", set_remember, known.remember,
            "compare only the key, or the path"),
-    OPTION("accept-changes", 0, NULL, set_true, known.accept_changes,
-           "update the known origins instead"),
+    SWITCH("accept-changes", 0, known.accept_changes, "update the known origins instead"),
     OPTION("second-path", 0, "HOST:PORT", set_host_port, second.address,
            "confirm the handshake by this address,"),
     OPTION("second-path-interface", 0, "NAME", set_text, second.interface,
@@ -281,14 +286,13 @@ const struct option option_table[] = {
     OPTION("second-path-proxy", 0, "URL", set_text, second.proxy, "or through this http:// proxy"),
 
     {.help = "Audit (each implies --require-audit)"},
-    OPTION("require-audit", 0, NULL, set_true, require_audit, "refuse ordinary, unaudited TLS"),
-    OPTION("require", 0, "NAME", add_name, required, "demand this middlebox; repeat in path order"),
-    OPTION("require-current", 0, NULL, set_true, require_current,
-           "refuse a middlebox without the current rules"),
-    OPTION("read-only", 0, NULL, set_true, read_only, "refuse any change, permitted or not"),
-    OPTION("witness", 0, NULL, set_true, witness, "every middlebox must hash what it relays"),
-    OPTION("distinct-suites", 0, NULL, set_true, distinct_suites,
-           "refuse two segments with the same suite"),
+    SWITCH("require-audit", 0, require_audit, "refuse ordinary, unaudited TLS"),
+    OPTION_WITH(OPTION_REPEATS, "require", 0, "NAME", add_name, required,
+                "demand this middlebox; repeat in path order"),
+    SWITCH("require-current", 0, require_current, "refuse a middlebox without the current rules"),
+    SWITCH("read-only", 0, read_only, "refuse any change, permitted or not"),
+    SWITCH("witness", 0, witness, "every middlebox must hash what it relays"),
+    SWITCH("distinct-suites", 0, distinct_suites, "refuse two segments with the same suite"),
 
     {.help = "TLS, for every segment of the path"},
     OPTION("tlsv1.2", 0, NULL, set_tls12, tls.min, "TLS 1.2 or later (the default)"),
@@ -299,12 +303,14 @@ const struct option option_table[] = {
     OPTION("curves", 0, "LIST", set_groups, tls, "the key exchange groups to allow"),
 
     {.help = "Messages"},
-    OPTION("verbose", 'v', NULL, set_true, verbose, "draw the path, and who changed what"),
-    OPTION("report", 0, "FILE", set_file, report, "append a JSON line per exchange; - is stderr"),
-    OPTION("silent", 's', NULL, set_true, silent, "no progress bar and no error messages"),
-    OPTION("show-error", 'S', NULL, set_true, show_error, "error messages even with -s"),
-    OPTION("help", 'h', NULL, set_true, help, "print this text"),
-    OPTION("version", 'V', NULL, set_true, version, "print the versions"),
+    SWITCH("verbose", 'v', verbose, "draw the path, and who changed what"),
+    FILE_OPTION("report", 0, report, "append a JSON line per exchange; - is stderr"),
+    SWITCH("silent", 's', silent, "no progress bar and no error messages"),
+    SWITCH("show-error", 'S', show_error, "error messages even with -s"),
+    OPTION_WITH(OPTION_TOGGLES | OPTION_NOT_A_KEY, "help", 'h', NULL, set_true, help,
+                "print this text"),
+    OPTION_WITH(OPTION_TOGGLES | OPTION_NOT_A_KEY, "version", 'V', NULL, set_true, version,
+                "print the versions"),
     {0},
 };
 
@@ -313,17 +319,6 @@ bool option_suits(const struct option *option, const struct command *command)
     while (option->name)
         option--;
     return !option->group || option->group & command->takes;
-}
-
-bool option_is_list(const struct option *option)
-{
-    return option->set == add_text || option->set == add_file || option->set == add_name ||
-           option->set == add_header || option->set == add_resolve;
-}
-
-bool option_is_toggle(const struct option *option)
-{
-    return option->set == set_true;
 }
 
 bool option_set(const struct option *option, struct options *options, const char *value,

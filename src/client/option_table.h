@@ -3,10 +3,23 @@
 
 #include "client/options.h"
 
+/* How an option is given, and where its value names a file. In --config, a file is found from the
+ * configuration's folder. */
+enum option_trait {
+    OPTION_REPEATS = 1 << 0,      /* so in --config it may be a list */
+    OPTION_TOGGLES = 1 << 1,      /* --no-NAME turns it off again */
+    OPTION_NOT_A_KEY = 1 << 2,    /* only for the command line */
+    OPTION_READ_FIRST = 1 << 3,   /* before --config is, and all other options after */
+    OPTION_FILE = 1 << 4,         /* or "-" */
+    OPTION_FILE_OR_PINS = 1 << 5, /* unless it starts as a hash does */
+    OPTION_FILE_AFTER_AT = 1 << 6,
+};
+
 struct option {
     const char *name; /* NULL for a heading of --help */
     char letter;      /* 0 if it has none */
     unsigned group;   /* of a heading, for the options under it; 0 if every command takes them */
+    unsigned traits;
     const char *argument; /* NULL for a switch */
 
     /* Stores `value`, which is NULL for a switch, in the member of struct options at `offset`. */
@@ -20,12 +33,6 @@ extern const struct option option_table[];
 
 /* Whether `command` takes the option. */
 bool option_suits(const struct option *option, const struct command *command);
-
-/* Whether it may be repeated, and so be a list in a file. */
-bool option_is_list(const struct option *option);
-
-/* Whether it is a switch that can be turned off again. */
-bool option_is_toggle(const struct option *option);
 
 MUST_CHECK bool option_set(const struct option *option, struct options *options, const char *value,
                            struct error *error);

@@ -38,7 +38,7 @@ static bool apply(struct pass *pass, const struct option *option, const char *at
             return fail(error, CHECK_CONFIG, "--%s needs %s", option->name, option->argument);
         value = *pass->arguments++;
     }
-    if (pass->scouting != (strcmp(option->name, "config") == 0))
+    if (pass->scouting != ((option->traits & OPTION_READ_FIRST) != 0))
         return true;
     if (pass->scouting && pass->options->config_path)
         return fail(error, CHECK_CONFIG, "--config is given twice; only one file is read");
@@ -89,7 +89,7 @@ static bool parse_long(struct pass *pass, const char *word, struct error *error)
     if (option)
         return apply(pass, option, word[name.len] ? word + name.len + 1 : NULL, error);
     option = span_starts(name, "no-") ? find(span_text(word + strlen("no-"))) : NULL;
-    if (option && option_is_toggle(option)) {
+    if (option && option->traits & OPTION_TOGGLES) {
         option_turn_off(option, pass->options);
         return check_suits(pass, option, error);
     }

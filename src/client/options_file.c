@@ -20,10 +20,10 @@ static const char *value_of(const struct option *option, struct node node)
     if (!value)
         return NULL;
     bool pin_file =
-        strcmp(option->argument, "PINS") == 0 && !span_starts(span_text(value), "sha256/");
-    if (pin_file || strcmp(option->argument, "FILE") == 0)
+        option->traits & OPTION_FILE_OR_PINS && !span_starts(span_text(value), "sha256/");
+    if (pin_file || option->traits & OPTION_FILE)
         return strcmp(value, "-") == 0 ? value : node_path(node);
-    return value[0] == '@' && strstr(option->help, "@FILE") ? at_path(node, value) : value;
+    return value[0] == '@' && option->traits & OPTION_FILE_AFTER_AT ? at_path(node, value) : value;
 }
 
 static void read_value(const struct option *option, struct node node, struct options *options)
@@ -35,26 +35,19 @@ static void read_value(const struct option *option, struct node node, struct opt
         node_fail(node, "%s", error.message);
 }
 
-/* In a file, `version` is that of its format. */
-static bool is_key(const struct option *option)
-{
-    return option->name && strcmp(option->name, "config") != 0 &&
-           strcmp(option->name, "help") != 0 && strcmp(option->name, "version") != 0;
-}
-
 void options_read_file(struct options *options)
 {
     struct node root = config_root(options->config);
     for (const struct option *option = option_table; option->help; option++) {
-        if (!is_key(option))
+        if (!option->name || option->traits & OPTION_NOT_A_KEY)
             continue;
         struct node node = node_get(root, option->name);
         if (!node_present(node))
             continue;
         if (!option_suits(option, options->command))
-            node_fail(node, "\"%s\" is not an option of %s", option->name,
-                      command_title(options->command));
-        else if (!option_is_list(option))
+            node_fail_named(node, "\"%s\" is not an option of %s", option->name,
+                            command_title(options->command));
+        else if (!(option->traits & OPTION_REPEATS))
             read_value(option, node, options);
         else
             for (size_t i = 0; i < node_count(node); i++)

@@ -8,7 +8,7 @@ static void read_list(struct node list, struct next_hop *next)
 {
     size_t count = node_count(list);
     if (count == 0 || count > HOPS_MAX) {
-        node_fail(list, "next takes 1 to %d hops", HOPS_MAX);
+        node_fail_named(list, "next takes 1 to %d hops", HOPS_MAX);
         return;
     }
     node_host_port(node_at(list, 0), 0, &next->where);
@@ -39,7 +39,8 @@ void next_hop_read(struct node route, struct next_hop *next)
     if (next->by_sni)
         read_sni_port(node, span_after(text, strlen("$sni")), next);
     else if (node_present(allow))
-        node_fail(allow, "next-allow is for a next of $sni; a hop that you name is always allowed");
+        node_fail_named(allow,
+                        "next-allow is for a next of $sni; a hop that you name is always allowed");
     else
         read_list(node, next);
 }

@@ -33,7 +33,7 @@ static void read_stock_clients(struct node node, struct route *route)
     route->site = site;
     route->passes_stock_clients = node_choice(way, ways, 0);
     if (route->site && node_present(way))
-        node_fail(way, "stock-clients is for a route without a site-cert, which serves them");
+        node_fail_named(way, "stock-clients is for a route without a site-cert, which serves them");
     if (route->passes_stock_clients && route->clients.anchors)
         node_fail(way, "stock clients that pass through would never meet client-ca");
     if (route->site && route->client_tls)
@@ -101,8 +101,8 @@ static void refuse_idle_keys(struct node node, enum mode mode)
     };
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (!(keys[i].modes & 1U << mode) && node_present(node_get(node, keys[i].key)))
-            node_fail(node_get(node, keys[i].key), "%s has no effect in the mode %s", keys[i].key,
-                      modes[mode]);
+            node_fail_named(node_get(node, keys[i].key), "%s has no effect in the mode %s",
+                            keys[i].key, modes[mode]);
 }
 
 static void read_route(struct node node, const struct credential *credential,
@@ -114,7 +114,7 @@ static void read_route(struct node node, const struct credential *credential,
     struct node from = node_get(node, "from");
     route->from = node_cidrs(from);
     if (node_present(from) && !route->from.count)
-        node_fail(from, "from is empty; list at least one range, or use the mode refuse");
+        node_fail_named(from, "from is empty; list at least one range, or use the mode refuse");
     if (mode == MODE_TERMINATE || mode == MODE_PASSTHROUGH)
         next_hop_read(node, &route->next);
     if (mode != MODE_TERMINATE && mode != MODE_PEEL)
@@ -158,7 +158,7 @@ static void read_connect(struct node node, struct middlebox *middlebox)
     size_t count = node_count(list);
     uint16_t *ports = count ? config_alloc(node.config, count, sizeof *ports) : NULL;
     if (!count)
-        node_fail(list, "ports is empty; list at least one, such as 443");
+        node_fail_named(list, "ports is empty; list at least one, such as 443");
     for (size_t i = 0; ports && i < count; i++)
         ports[i] = (uint16_t)node_number(node_at(list, i), 1, UINT16_MAX, 0);
     middlebox->connect_ports = ports;
@@ -174,7 +174,7 @@ const void *middlebox_read(struct node root)
         node_fail(cert, "this is not a middlebox's certificate; make one with `cert middlebox`");
     struct node list = node_require(root, "routes");
     if (node_count(list) == 0)
-        node_fail(list, "routes is empty; list at least one");
+        node_fail_named(list, "routes is empty; list at least one");
     if (!config_ok(root.config))
         return NULL;
 

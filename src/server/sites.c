@@ -11,9 +11,11 @@ static void read_required(struct node list, struct audit_policy *policy)
         node_fail(list, "a path has at most %d middleboxes", MIDDLEBOXES_MAX);
     for (size_t i = 0; config_ok(list.config) && i < names.count; i++)
         if (names.items[i][0] == '*')
-            node_fail(node_at(list, i), "require takes a middlebox's name, and not a pattern");
+            node_fail_named(node_at(list, i),
+                            "require takes a middlebox's name, and not a pattern");
     if (names.count && !policy->middlebox_anchors)
-        node_fail(list, "require needs middlebox-ca, to tell that a middlebox is who it says");
+        node_fail_named(list,
+                        "require needs middlebox-ca, to tell that a middlebox is who it says");
     policy->required = names.items;
     policy->required_count = names.count;
     policy->require_audit = names.count > 0;
@@ -68,8 +70,8 @@ static void read_site(struct node node, struct site *site)
     node_resumption(node, site->layers.count ? NULL : site->tls);
     read_content(node, site);
     if (site->label.sends_proxy_header && !site->backend && !site->tunnels)
-        node_fail(node_get(node, "send-proxy-protocol"),
-                  "send-proxy-protocol needs a backend or tunnels");
+        node_fail_named(node_get(node, "send-proxy-protocol"),
+                        "send-proxy-protocol needs a backend or tunnels");
 }
 
 struct sites {
@@ -82,7 +84,7 @@ const void *sites_read(struct node root)
 {
     struct node list = node_require(root, "sites");
     if (node_count(list) == 0) {
-        node_fail(list, "sites is empty; list at least one");
+        node_fail_named(list, "sites is empty; list at least one");
         return NULL;
     }
     struct sites *all = config_alloc(root.config, 1, sizeof *all);

@@ -49,7 +49,7 @@ static void a_wrong_type_or_size_is_refused_at_once(void **state)
 static void a_notice_keeps_its_first_reporter(void **state)
 {
     (void)state;
-    error = (struct error){CHECK_RECORD_TAG, 6, "a tag fails", ""};
+    error = (struct error){CHECK_RECORD_TAG, 6, "a tag fails", "", 0};
     static const char *const hops[] = {"origin.test", "waf.test"};
     for (size_t i = 0; i < COUNT_OF(hops); i++) {
         struct buf notice = {0};

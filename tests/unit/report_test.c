@@ -103,7 +103,7 @@ static void a_refusal_names_the_suspects_on_the_path(void **state)
     (void)state;
     start_path(1);
     assert_passes(parties_run(&parties));
-    struct error error = {CHECK_RECORD_TAG, AT(0) | AT(1) | AT(9), "bad", "origin.test"};
+    struct error error = {CHECK_RECORD_TAG, AT(0) | AT(1) | AT(9), "bad", "origin.test", 0};
     struct report report = {.path = client_handshake_path(parties.client), .error = &error};
     assert_member(&report, "verdict", "'refused'");
     assert_member(&report, "error",
@@ -115,7 +115,7 @@ static void what_is_unknown_is_null_or_empty(void **state)
 {
     (void)state;
     struct report report = {.peer = "127.0.0.1:1",
-                            .error = &(struct error){CHECK_CONNECT, AT(1), "down", ""}};
+                            .error = &(struct error){CHECK_CONNECT, AT(1), "down", "", 0}};
     static const char *const members[][2] = {
         {"peer", "'127.0.0.1:1'"},
         {"verdict", "'failed'"},

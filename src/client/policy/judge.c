@@ -165,13 +165,12 @@ static const struct rule *behind_anchors(const struct ruling *ruling, const stru
 {
     const struct opinion *first = ruling->vetting.first;
     size_t built = path ? path->layers.count : 0;
-    struct span message = span_text(error->message);
-    if (span_starts(message, "inner layer") || strstr(error->message, "outer layer"))
+    if (error->details & ERROR_IN_LAYER)
         return built < EXTRA_LAYERS_MAX ? first[SUBJECT_FIRST_LAYER + built].rule : NULL;
     if (error->check == CHECK_MIDDLEBOX_CERTIFICATE)
         return first[SUBJECT_MIDDLEBOXES].rule;
     const struct rule *status = demands_on(&ruling->demands, RULE_CERT_STATUS);
-    return status && strstr(error->message, "OCSP") ? status : first[SUBJECT_ORIGIN].rule;
+    return status && error->details & ERROR_STAPLE ? status : first[SUBJECT_ORIGIN].rule;
 }
 
 static const struct rule *cause_of(const struct ruling *ruling, const struct path *path,
@@ -197,7 +196,7 @@ static const struct rule *cause_of(const struct ruling *ruling, const struct pat
     case CHECK_WITNESS:
         return demands_on(demands, RULE_WITNESS);
     case CHECK_RECORD_SOURCE:
-        return strstr(error->message, "required") ? demands_on(demands, RULE_REQUIRE) : NULL;
+        return error->details & ERROR_SKIPS_REQUIRED ? demands_on(demands, RULE_REQUIRE) : NULL;
     case CHECK_SECOND_PATH:
         return ruling->route.rule;
     case CHECK_LAYERS:
@@ -209,7 +208,7 @@ static const struct rule *cause_of(const struct ruling *ruling, const struct pat
 
 void ruling_explain(const struct ruling *ruling, const struct path *path, struct error *error)
 {
-    if (rule_is_cited(error))
+    if (error->details & ERROR_BY_RULE)
         return;
     const struct rule *rule = cause_of(ruling, path, error);
     if (rule)

@@ -6,8 +6,6 @@
 #include "client/proxy_choice.h"
 #include "common/base/text.h"
 
-#define CITATION " (policy rule "
-
 /* Takes `text`, and returns a copy that the config owns. */
 static const char *keep_text(struct node node, struct buf *text)
 {
@@ -330,17 +328,13 @@ bool rule_cite(const struct rule *rule, struct error *error)
     };
     char citation[ERROR_MESSAGE_SIZE];
     size_t len = strlen(rule->file), skipped = len > PATH_SHOWN_MAX ? len - PATH_SHOWN_MAX : 0;
-    int used = snprintf(citation, sizeof citation, CITATION "%s at %s%s:%u)", rule->key,
+    int used = snprintf(citation, sizeof citation, " (policy rule %s at %s%s:%u)", rule->key,
                         skipped ? "..." : "", rule->file + skipped, rule->line);
     char message[ERROR_MESSAGE_SIZE];
     text_printable(span_text(error->message), message, sizeof message - (size_t)used);
     struct error cited;
     error_set(&cited, error->check, "%s%s", message, citation);
     memcpy(error->message, cited.message, sizeof error->message);
+    error->details |= ERROR_BY_RULE;
     return false;
-}
-
-bool rule_is_cited(const struct error *error)
-{
-    return strstr(error->message, CITATION);
 }

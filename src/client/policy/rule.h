@@ -69,7 +69,6 @@ static inline const struct rule *rule_on(const struct rules *rules, enum rule_ki
     return rules->of[kind] && rules->of[kind]->on ? rules->of[kind] : NULL;
 }
 
-/* Ends the error's message with the rule's key, file and line, cutting it to make room. Always
- * false. */
+/* Ends the error's message with the rule's key, file and line, cutting it to make room, and sets
+ * ERROR_BY_RULE. Always false. */
 bool rule_cite(const struct rule *rule, struct error *error);
-bool rule_is_cited(const struct error *error);

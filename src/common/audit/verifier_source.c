@@ -52,6 +52,7 @@ static bool check_responder(const struct verifier *verifier, size_t source, stru
             error_set(error, CHECK_RECORD_SOURCE,
                       "%s answered in the server's place, and so left out %s, which is required",
                       path_party_name(path, source), path_party_name(path, i));
+            error->details = ERROR_SKIPS_REQUIRED;
             return verifier_blame(verifier, verifier->authors, error);
         }
     }

@@ -75,9 +75,9 @@ void error_prefix(struct error *error, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(prefix, sizeof prefix, format, arguments);
     va_end(arguments);
-    uint32_t suspects = error->suspects;
-    error_set(error, error->check, "%s: %s", prefix, error->message);
-    error->suspects = suspects;
+    struct error prefixed;
+    error_set(&prefixed, error->check, "%s: %s", prefix, error->message);
+    memcpy(error->message, prefixed.message, sizeof error->message);
 }
 
 const char *error_text(const struct error *error, char text[ERROR_TEXT_SIZE])

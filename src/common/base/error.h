@@ -57,12 +57,21 @@ enum {
     ERROR_REPORTER_SIZE = 64,
 };
 
+/* What code may need to know of a failure beyond its check. Nothing reads the message. */
+enum error_detail {
+    ERROR_IN_LAYER = 1 << 0, /* it began in an outer or inner layer, which the message names */
+    ERROR_STAPLE = 1 << 1,   /* a stapled OCSP response is missing, or speaks against it */
+    ERROR_SKIPS_REQUIRED = 1 << 2, /* a middlebox answered, and so left out a required one */
+    ERROR_BY_RULE = 1 << 3,        /* a rule of the policy refused, and the message cites it */
+};
+
 /* A zeroed error is no error. The texts are always printable UTF-8, whatever a peer put in. */
 struct error {
     enum check check;
     uint32_t suspects; /* bit i: the party at position i of the path, where the client is 0 */
     char message[ERROR_MESSAGE_SIZE];
     char reporter[ERROR_REPORTER_SIZE]; /* if set, an unauthenticated hint from this party */
+    unsigned details;                   /* a set of enum error_detail, which no notice carries */
 };
 
 /* Replaces `error`. The arguments may point into it. */
@@ -81,7 +90,8 @@ static inline bool fail_memory(struct error *error)
     return fail(error, CHECK_INTERNAL, "out of memory");
 }
 
-/* Puts "TEXT: " before the message. Leaves a hint alone, which is another party's sentence. */
+/* Puts "TEXT: " before the message, and keeps the other fields. Leaves a hint alone, which is
+ * another party's sentence. */
 void error_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2);
 
 /* The message as users see it, which marks a hint as one. Returns `text`. */

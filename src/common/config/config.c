@@ -103,8 +103,8 @@ static void check_version(struct config *config)
     struct node node = node_get(config_root(config), "version");
     uint64_t version = node_number(node, 1, UINT32_MAX, CONFIG_VERSION);
     if (version > CONFIG_VERSION)
-        node_fail(node, "version %u needs a newer Hopseal; this one reads version %d",
-                  (unsigned)version, CONFIG_VERSION);
+        node_fail_named(node, "version %u needs a newer Hopseal; this one reads version %d",
+                        (unsigned)version, CONFIG_VERSION);
 }
 
 struct config *config_parse(const char *path, struct span yaml, struct error *error)

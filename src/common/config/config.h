@@ -106,6 +106,7 @@ struct patterns {
 };
 struct patterns node_patterns(struct node list);
 
-/* Records an error at the node, unless there is one already. "KEY: " goes before a message that
- * does not start with the node's key. */
+/* Records an error at the node, unless there is one already. "KEY: " goes before the message. */
 void node_fail(struct node node, const char *format, ...) PRINTF_LIKE(2);
+/* The same for a message that names the key itself. */
+void node_fail_named(struct node node, const char *format, ...) PRINTF_LIKE(2);

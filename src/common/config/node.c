@@ -10,32 +10,39 @@ static struct value *value_of(struct node node)
     return node.id && config_ok(node.config) ? &node.config->values[node.id] : NULL;
 }
 
-static bool starts_with_key(const char *message, const char *key)
-{
-    message += *message == '"';
-    size_t len = strlen(key);
-    return strncmp(message, key, len) == 0 && strchr("\" :", message[len]);
-}
-
-void node_fail(struct node node, const char *format, ...)
+__attribute__((format(printf, 3, 0))) static void fail_at(struct node node, bool names_key,
+                                                          const char *format, va_list arguments)
 {
     struct config *config = node.config;
     if (!config_ok(config))
         return;
     char what[ERROR_MESSAGE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
     vsnprintf(what, sizeof what, format, arguments);
-    va_end(arguments);
 
     config->error_at = node.id ? node.id : node.parent ? node.parent : ROOT_ID;
     const struct value *value = &config->values[config->error_at];
     struct place place =
         value->kind == VALUE_NOTHING && value->key ? value->key_place : value->place;
-    if (node.key && !starts_with_key(what, node.key))
+    if (node.key && !names_key)
         config_fail(config, place, "%s: %s", node.key, what);
     else
         config_fail(config, place, "%s", what);
+}
+
+void node_fail(struct node node, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fail_at(node, false, format, arguments);
+    va_end(arguments);
+}
+
+void node_fail_named(struct node node, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fail_at(node, true, format, arguments);
+    va_end(arguments);
 }
 
 static void fail_kind(struct node node, const char *wanted)
@@ -71,7 +78,7 @@ static struct node look_up(struct node mapping, const char *key, bool required)
     if (node.id) {
         config->values[node.id].asked = true;
         if (config->values[node.id].kind == VALUE_NOTHING)
-            node_fail(node, "\"%s\" has no value", key);
+            node_fail_named(node, "\"%s\" has no value", key);
     } else {
         spelling_note(config, mapping.id, key, required);
         if (required)

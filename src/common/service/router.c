@@ -72,7 +72,7 @@ void router_read(struct router *router, struct node list, const char *scope_key,
     for (size_t i = 0; i < node_count(list); i++) {
         struct node names = node_require(node_at(list, i), "names");
         if (node_count(names) == 0)
-            node_fail(names, "names is empty; list at least one name, or \"*\"");
+            node_fail_named(names, "names is empty; list at least one name, or \"*\"");
         total += 2 * node_count(names);
     }
     router->entries = total ? config_alloc(list.config, total, sizeof *router->entries) : NULL;

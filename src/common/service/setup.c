@@ -171,7 +171,7 @@ static struct cidrs read_proxy_protocol(struct node node)
         return (struct cidrs){0};
     struct node from = node_require(node, "from");
     if (node_count(from) == 0)
-        node_fail(from, "from is empty; list the addresses of the load balancers");
+        node_fail_named(from, "from is empty; list the addresses of the load balancers");
     return node_cidrs(from);
 }
 

@@ -350,6 +350,7 @@ struct identity *anchors_verify_presented(struct anchors *anchors, struct presen
         return identity;
     error_set(error, usage_check(usage), "no OCSP response is stapled for %s, and %s requires one",
               identity->name, asked ? "--cert-status" : "its must-staple certificate");
+    error->details = ERROR_STAPLE;
     presented->disowned = true;
     identity_release(identity);
     return NULL;

@@ -11,7 +11,7 @@ void client_policy_read(struct node mapping, struct client_policy *policy)
     if (!node_present(ca) && (node_present(mode) || node_present(list)))
         node_fail(node_present(mode) ? mode : list, "this needs client-ca beside it");
     if (node_present(list) && node_count(list) == 0)
-        node_fail(list, "client-names is empty; list at least one, or leave it out");
+        node_fail_named(list, "client-names is empty; list at least one, or leave it out");
     policy->anchors = scope_anchors(mapping, "client-ca");
     policy->optional = node_choice(mode, modes, 0);
     size_t count = node_count(list);

@@ -122,8 +122,10 @@ enum io tls_fail(struct tls *tls, bool opening, int reason, const char *text)
 {
     bool from_below = tls->pipe.error.check;
     describe_failure(tls, opening, reason, text);
-    if (tls->label[0] && !from_below)
+    if (tls->label[0] && !from_below) {
         error_prefix(&tls->pipe.error, "%s", tls->label);
+        tls->pipe.error.details |= ERROR_IN_LAYER;
+    }
     tls->state = TLS_FAILED;
     return IO_FAILED;
 }

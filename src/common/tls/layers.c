@@ -172,8 +172,9 @@ static void read_layers(struct node list, const struct credential *segment, stru
 {
     *layers = (struct layers){0};
     if (node_count(list) > EXTRA_LAYERS_MAX) {
-        node_fail(list, "layers has %zu items; the limit is %d, which with the segment layer is %d",
-                  node_count(list), EXTRA_LAYERS_MAX, LAYERS_MAX);
+        node_fail_named(list,
+                        "layers has %zu items; the limit is %d, which with the segment layer is %d",
+                        node_count(list), EXTRA_LAYERS_MAX, LAYERS_MAX);
         return;
     }
     for (; layers->count < node_count(list); layers->count++) {

@@ -25,9 +25,9 @@ void nest_name_layer(const struct nest *nest, struct error *error)
 {
     char label[TLS_LABEL_SIZE];
     /* A TLS 1.3 layer further out may only now hear that it was refused, and has named itself. */
-    struct span message = span_text(error->message);
-    if (!span_starts(message, "inner layer") && !span_starts(message, "outer layer"))
+    if (!(error->details & ERROR_IN_LAYER))
         error_prefix(error, "%s", label_of(nest, label));
+    error->details |= ERROR_IN_LAYER;
 }
 
 static unsigned protocols_of(const struct nest *nest)

@@ -163,8 +163,10 @@ bool staple_verify(struct span staple, STACK_OF(X509) * path, time_t now, struct
     bool ok = answer && check_signer(response, issuer, now, check, error) &&
               check_answer(answer, now, entry, check, error);
     OCSP_BASICRESP_free(response);
-    if (!ok && error->check == check)
+    if (!ok && error->check == check) {
         error_set(error, check, "the OCSP response stapled for %s %s", identity->name,
                   error->message);
+        error->details = ERROR_STAPLE;
+    }
     return ok;
 }

@@ -30,7 +30,7 @@ static STACK_OF(X509_CRL) * load_crls(struct node list)
     STACK_OF(X509_CRL) *lists = NULL;
     struct error error = {0};
     if (node_count(list) == 0)
-        node_fail(list, "crl is empty; list at least one file, or leave it out");
+        node_fail_named(list, "crl is empty; list at least one file, or leave it out");
     for (size_t i = 0; config_ok(list.config) && i < node_count(list); i++) {
         const char *file = node_path(node_at(list, i));
         if (file && !crls_load(&lists, file, &error))
@@ -107,8 +107,9 @@ void scope_check_crl(struct node mapping, struct anchors *const *stores, size_t 
     for (size_t i = 0; i < count; i++)
         used |= anchors_require_crls(stores[i]);
     if (!used)
-        node_fail(crl, "crl holds no list from a CA that is trusted here; an intermediate CA's "
-                       "list needs its root's beside it");
+        node_fail_named(crl,
+                        "crl holds no list from a CA that is trusted here; an intermediate CA's "
+                        "list needs its root's beside it");
 }
 
 void node_staple(struct node path, struct credential *credential)
@@ -118,7 +119,7 @@ void node_staple(struct node path, struct credential *credential)
     if (!file || !config_ok(path.config))
         return;
     if (!credential)
-        node_fail(path, "%s needs a certificate beside it", path.key);
+        node_fail_named(path, "%s needs a certificate beside it", path.key);
     else if (!credential_load_staple(credential, file, &error))
         node_fail(path, "%s", error.message);
 }
@@ -140,7 +141,7 @@ struct credential *node_credential(struct node cert_path, struct node key_path)
     if (node_present(cert_path) != node_present(key_path)) {
         struct node given = node_present(cert_path) ? cert_path : key_path;
         struct node missing = node_present(cert_path) ? key_path : cert_path;
-        node_fail(given, "\"%s\" needs \"%s\" beside it", given.key, missing.key);
+        node_fail_named(given, "\"%s\" needs \"%s\" beside it", given.key, missing.key);
         return NULL;
     }
     const char *cert_file = node_path(cert_path);

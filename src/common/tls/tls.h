@@ -76,7 +76,8 @@ struct tls_facts {
 
 const struct tls_facts *tls_facts(struct pipe *pipe);
 
-/* From now on, a failure that starts in this connection, and not below it, has this prefix. */
+/* From now on, a failure that starts in this connection, and not below it, has this prefix
+ * and ERROR_IN_LAYER. */
 enum {
     TLS_LABEL_SIZE = 80
 };

@@ -276,7 +276,7 @@ static void configure(struct filter *filter, struct node node, const struct gran
     settings->find = span_text(node_text(find, ""));
     settings->with = span_text(node_text(node_require(node, "with"), ""));
     if (!settings->find.len || settings->find.len > REPLACE_FIND_MAX)
-        node_fail(find, "find must have 1 to %d bytes", REPLACE_FIND_MAX);
+        node_fail_named(find, "find must have 1 to %d bytes", REPLACE_FIND_MAX);
     if (!grant_allows_body(grant, filter->direction))
         node_fail(node, "the certificate does not permit this %s: issue it with --allow %s-body",
                   filter->kind->name, direction_name(filter->direction));

@@ -38,7 +38,8 @@ static void read_tun(struct node node, bool verifies_clients, struct tunnels *tu
     if (!tun_address_parse(span_text(node_text(address, "")), &tunnels->tun, &error))
         node_fail(address, "%s", error.message);
     if (!verifies_clients)
-        node_fail(node, "tun needs client-ca on the site or on one of its layers, or anyone could "
+        node_fail_named(node,
+                        "tun needs client-ca on the site or on one of its layers, or anyone could "
                         "join the network");
 }
 
