@@ -19,7 +19,7 @@ static void errors_point_at_the_key_that_names_the_file(void **state)
 {
     static const char *const cases[][3] = {
         {"cert: a.pem\n", "c.yaml:1:7:", "\"cert\" needs \"key\""},
-        {"cert: no.pem\nkey: a.key\n", "c.yaml:1:7:", "no.pem: cannot be read"},
+        {"cert: no.pem\nkey: a.key\n", "c.yaml:1:7:", "no.pem: cannot read it"},
         {"cert: a.pem\nkey: ca.key\n", "c.yaml:2:6:", "does not match the certificate of a.test"},
         {"cert: a.pem\nkey: a.key\nca: a.key\n", "c.yaml:3:5:", "holds no certificate"},
     };

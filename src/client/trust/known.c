@@ -115,8 +115,9 @@ static bool decide(const struct known_origins *known, const struct host_port *or
     struct span line;
     buf_clear(&decision->difference);
     entry_of(origin, path, &decision->entry);
-    bool ok = file_read_if_there(known->file, KNOWN_FILE_MAX, &text, error) &&
-              known_file_find(known->file, buf_span(&text), origin, &was, &line, error);
+    bool ok =
+        (file_is_absent(known->file) || file_read(known->file, KNOWN_FILE_MAX, &text, error)) &&
+        known_file_find(known->file, buf_span(&text), origin, &was, &line, error);
     decision->writes = path->verdict != VERDICT_PARTIAL;
     bool listed = ok && (line.len || (known->any_port && was.origin.port));
     was.origin = *origin;

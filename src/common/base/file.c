@@ -11,20 +11,33 @@
 #include <unistd.h>
 
 enum {
-    READ_SIZE = 64 * 1024,
+    READ_SIZE = 16 * 1024,
     NEW_FILE_MODE = 0644,
     LOCK_RETRY_MS = 2,
 };
 
+/* A file may hold a key, and a buf that grew by itself would leave a copy of it behind. */
+static uint8_t *make_room(struct buf *out)
+{
+    if (out->capacity - out->end < READ_SIZE) {
+        struct buf smaller = buf_take(out);
+        buf_reserve(out, 2 * buf_len(&smaller) + READ_SIZE);
+        buf_put(out, buf_span(&smaller));
+        buf_wipe(&smaller);
+    }
+    return buf_reserve(out, READ_SIZE);
+}
+
+/* Reads to the end instead of trusting a size, so that a pipe works too. */
 static bool read_all(int fd, size_t most, struct buf *out, struct error *error)
 {
     for (;;) {
-        uint8_t *room = buf_reserve(out, READ_SIZE);
+        uint8_t *room = make_room(out);
         if (!room)
             return fail_memory(error);
         ssize_t got = read(fd, room, READ_SIZE);
         if (got < 0 && errno != EINTR)
-            return fail(error, CHECK_CONFIG, "cannot be read: %s", strerror(errno));
+            return fail(error, CHECK_CONFIG, "cannot read it: %s", strerror(errno));
         buf_commit(out, got < 0 ? 0 : (size_t)got);
         if (buf_len(out) > most)
             return fail(error, CHECK_CONFIG, "is larger than %zu MiB", most >> 20);
@@ -33,20 +46,22 @@ static bool read_all(int fd, size_t most, struct buf *out, struct error *error)
     }
 }
 
-bool file_read_if_there(const char *path, size_t most, struct buf *out, struct error *error)
+bool file_read(const char *path, size_t most, struct buf *out, struct error *error)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (fd < 0) {
-        int cause = errno;
-        struct stat link; /* one that leads nowhere means a file that was lost */
-        return (cause == ENOENT && lstat(path, &link) < 0) ||
-               fail(error, CHECK_CONFIG, "%s: cannot be read: %s", path, strerror(cause));
-    }
+    if (fd < 0)
+        return fail(error, CHECK_CONFIG, "%s: cannot read it: %s", path, strerror(errno));
     bool ok = read_all(fd, most, out, error);
     close(fd);
     if (!ok)
         error_prefix(error, "%s", path);
     return ok;
+}
+
+bool file_is_absent(const char *path)
+{
+    struct stat link;
+    return lstat(path, &link) < 0 && errno == ENOENT;
 }
 
 static void resolve(const char *path, char target[PATH_MAX])

@@ -6,9 +6,11 @@
 #include "common/base/buf.h"
 #include "common/base/error.h"
 
-/* Appends its bytes; a file that does not exist has none. Fails with CHECK_CONFIG. */
-MUST_CHECK bool file_read_if_there(const char *path, size_t most, struct buf *out,
-                                   struct error *error);
+/* Fills the empty `out`, and leaves no other copy, so buf_wipe() erases a secret. `most` is a whole
+ * number of MiB. Fails with CHECK_CONFIG and the file's name. */
+MUST_CHECK bool file_read(const char *path, size_t most, struct buf *out, struct error *error);
+/* A link that leads nowhere is not absent: it stands for a file that was lost. */
+bool file_is_absent(const char *path);
 
 /* Writes all of `bytes`, and waits until they are on the disk. False with errno set. */
 MUST_CHECK bool file_write_out(int fd, struct span bytes);

@@ -1,18 +1,11 @@
 #include "common/config/config.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "common/base/buf.h"
+#include "common/base/file.h"
 #include "common/config/spelling.h"
-
-enum {
-    READ_SIZE = 64 * 1024
-};
 
 struct owned {
     struct owned *earlier;
@@ -131,37 +124,13 @@ struct config *config_parse_again(const struct config *config, struct error *err
     return config_parse(config->path, config->text, error);
 }
 
-/* Reads to the end instead of trusting a size, so that a pipe works too. */
-static bool read_all(int fd, const char *path, struct buf *yaml, struct error *error)
-{
-    while (buf_len(yaml) <= CONFIG_BYTES_MAX) {
-        uint8_t *room = buf_reserve(yaml, READ_SIZE);
-        if (!room)
-            return fail_memory(error);
-        ssize_t got = read(fd, room, READ_SIZE);
-        if (got == 0)
-            return true;
-        if (got > 0)
-            buf_commit(yaml, (size_t)got);
-        else if (errno != EINTR)
-            return fail(error, CHECK_CONFIG, "%s: cannot read it: %s", path, strerror(errno));
-    }
-    return fail(error, CHECK_CONFIG, "%s: larger than %d MiB, the limit for a configuration file",
-                path, CONFIG_BYTES_MAX >> 20);
-}
-
 struct config *config_open(const char *path, struct error *error)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        error_set(error, CHECK_CONFIG, "%s: cannot read it: %s", path, strerror(errno));
-        return NULL;
-    }
     struct buf yaml = {0};
-    struct config *config =
-        read_all(fd, path, &yaml, error) ? config_parse(path, buf_span(&yaml), error) : NULL;
+    struct config *config = file_read(path, CONFIG_BYTES_MAX, &yaml, error)
+                                ? config_parse(path, buf_span(&yaml), error)
+                                : NULL;
     buf_clear(&yaml);
-    close(fd);
     return config;
 }
 

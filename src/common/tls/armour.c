@@ -23,6 +23,8 @@ struct armour armour_of(uint8_t *bytes, size_t len)
     if (is_der(bytes, len))
         return (struct armour){bytes, bytes + len, .bare = true, .line = 1};
 
+    if (!len)
+        return (struct armour){.line = 1};
     /* All that matters is ASCII, so UTF-16 of either order only needs its zeros dropped. */
     uint8_t *end = bytes;
     for (size_t i = 0; i < len; i++)

@@ -1,12 +1,10 @@
 #include "common/tls/pem.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/pkcs12.h>
 #include <openssl/x509v3.h>
-#include <unistd.h>
 
+#include "common/base/file.h"
 #include "common/tls/armour.h"
 #include "common/tls/identity.h"
 
@@ -17,44 +15,6 @@ struct kind {
     bool (*take)(const struct armour_block *block, void *result, struct error *error);
     size_t file_max;
 };
-
-/* Not a buf, which leaves copies behind as it grows. */
-struct contents {
-    uint8_t *bytes;
-    size_t len, capacity, max;
-};
-
-static bool read_all(int fd, struct contents *file, struct error *error)
-{
-    for (;;) {
-        if (file->len == file->capacity) {
-            size_t capacity = file->capacity ? file->capacity * 4 : 16 * 1024;
-            uint8_t *bytes = OPENSSL_clear_realloc(file->bytes, file->len, capacity);
-            if (!bytes)
-                return fail_memory(error);
-            file->bytes = bytes;
-            file->capacity = capacity;
-        }
-        ssize_t got = read(fd, file->bytes + file->len, file->capacity - file->len);
-        if (got == 0)
-            return true;
-        if (got < 0 && errno != EINTR)
-            return fail(error, CHECK_CONFIG, "cannot be read: %s", strerror(errno));
-        file->len += got < 0 ? 0 : (size_t)got;
-        if (file->len > file->max)
-            return fail(error, CHECK_CONFIG, "is larger than %zu MiB", file->max >> 20);
-    }
-}
-
-static bool read_file(const char *path, struct contents *file, struct error *error)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (fd < 0)
-        return fail(error, CHECK_CONFIG, "cannot be read: %s", strerror(errno));
-    bool ok = read_all(fd, file, error);
-    close(fd);
-    return ok;
-}
 
 static bool is_of_kind(const struct armour_block *block, const struct kind *kind)
 {
@@ -108,25 +68,19 @@ static bool take_all(struct armour armour, const struct kind *kind, void *result
     return fail(error, CHECK_CONFIG, "holds no %s in PEM or DER", kind->name);
 }
 
-static bool copy_bytes(struct span bytes, struct contents *file, struct error *error)
-{
-    file->bytes = OPENSSL_memdup(bytes.data, bytes.len);
-    file->len = file->bytes ? bytes.len : 0;
-    return file->bytes || fail_memory(error);
-}
-
 /* Reads the file, unless there are `bytes`. */
 static bool load(const char *path, struct span bytes, const struct kind *kind, void *result,
                  struct error *error)
 {
-    struct contents file = {.max = kind->file_max};
+    struct buf file = {0};
+    buf_put(&file, bytes);
+    bool ok = bytes.len ? !file.failed || fail_memory(error)
+                        : file_read(path, kind->file_max, &file, error);
     ERR_set_mark();
-    bool ok = (bytes.len ? copy_bytes(bytes, &file, error) : read_file(path, &file, error)) &&
-              take_all(armour_of(file.bytes, file.len), kind, result, error);
-    ERR_pop_to_mark();
-    OPENSSL_clear_free(file.bytes, file.len);
-    if (!ok)
+    if (ok && !(ok = take_all(armour_of(file.data, buf_len(&file)), kind, result, error)))
         error_prefix(error, "%s", path);
+    ERR_pop_to_mark();
+    buf_wipe(&file);
     return ok;
 }
 
