@@ -31,7 +31,7 @@ static enum io lose_session(struct call *call, const struct error *why, bool unp
 {
     bool stale = call->reused && why->check != CHECK_PROTOCOL && why->check != CHECK_FILTER;
     bool safe = call->idempotent || !call->sent ||
-                (unprocessed && call->session->path->verdict == VERDICT_PLAIN);
+                (unprocessed && session_path(call->session)->verdict == VERDICT_PLAIN);
     if (call->answered || call->repeated || check_is_refusal(why->check) || !safe ||
         !(stale || unprocessed) || (call->body && !upload_can_rewind(call->body))) {
         *error = *why;
@@ -49,8 +49,8 @@ static enum io lose_session(struct call *call, const struct error *why, bool unp
 static enum io send_head(struct call *call, struct error *error)
 {
     struct session *session = call->session;
-    if (session->path->verdict != VERDICT_PLAIN && call->headers &&
-        !headers_suit_channel(call->headers, session->path->origin, error))
+    if (session_path(session)->verdict != VERDICT_PLAIN && call->headers &&
+        !headers_suit_channel(call->headers, session_path(session)->origin, error))
         return IO_FAILED;
     enum io result = session_open(session, &call->exchange);
     if (result == IO_WAIT)
@@ -117,11 +117,11 @@ static enum io read_part(struct call *call, struct part *part, struct error *err
 void call_describe(const struct call *call, struct report *report)
 {
     if (call->session)
-        report->path = call->session->path;
+        report->path = session_path(call->session);
     else if (call->opening)
         report->path = opening_path(call->opening);
     if (call->exchange && call->session)
-        report->findings = call->exchange->findings;
+        report->findings = exchange_findings(call->exchange);
 }
 
 enum io call_read(struct call *call, struct part *part, struct error *error)

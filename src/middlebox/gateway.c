@@ -1,6 +1,7 @@
 /* The mode terminate beside a stock peer. For a stock client we are its server, under the route's
  * site-cert, and the first party of any channel onward. Before a stock server we are the last party
  * of the client's channel. What we saw of the stock peer travels as hearsay. */
+#include "common/http/channel.h"
 #include "common/http/opening.h"
 #include "common/http/pool.h"
 #include "common/http/stock.h"
@@ -85,7 +86,7 @@ static enum io open_onward(struct visit *visit, struct request *request, struct 
         return IO_FAILED;
     if ((gateway->pool || open_pool(connection, gateway)) &&
         (*answer = pool_exchange(gateway->pool))) {
-        exchange_declare(*answer, &request->own);
+        pool_exchange_declare(*answer, &request->own);
         *answer = filter_responses(visit, request, *answer);
     }
     if (*answer)
@@ -107,11 +108,12 @@ static void describe(struct visit *visit, const struct exchange *answer, struct 
     report->self = connection_of(visit)->middlebox->name;
     if (onward && onward->before.present) {
         report->path = onward;
-        report->findings = answer->findings;
+        report->findings = exchange_findings(answer);
     }
 }
 
-static const struct visit_ops ops = {.wrap = wrap, .describe = describe, .open = open_onward};
+static const struct visit_ops ops = {
+    .wrap = wrap, .own_response = filters_response, .describe = describe, .open = open_onward};
 
 /* ---- For a stock client ---- */
 

@@ -61,6 +61,7 @@ static void describe(struct visit *visit, const struct exchange *answer, struct 
 }
 
 static const struct visit_ops ops = {.wrap = filter_requests,
+                                     .own_response = filters_response,
                                      .describe = describe,
                                      .open = open_next,
                                      .is_fatal = next_has_failed,

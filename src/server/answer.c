@@ -1,8 +1,8 @@
 #include "server/answer.h"
 
 #include "common/base/text.h"
+#include "common/http/channel.h"
 #include "common/http/second_path.h"
-#include "common/http/tunnel.h"
 #include "server/connection.h"
 #include "server/recall.h"
 

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "common/http/raw.h"
 #include "common/http/stock.h"
 #include "common/http/tunnel.h"
 #include "server/answer.h"
@@ -49,7 +48,7 @@ static enum io serve_http(struct connection *connection)
     bool raw = tunnels_have_backend(connection->site->tunnels) &&
                tls_facts(visit->pipe)->protocol == PROTOCOL_NONE;
     struct session *session =
-        raw ? raw_session(visit->pipe, SIDE_SERVER, connection->path, &visit->error)
+        raw ? stock_raw_session(visit->pipe, SIDE_SERVER, connection->path, &visit->error)
             : stock_session(visit->pipe, SIDE_SERVER, connection->path, &visit->settings->limits,
                             &visit->error);
     return start_serving(connection, session, &answer_ops);
@@ -117,7 +116,7 @@ static enum io confirm(struct connection *connection)
     enum io result = visit_confirm(visit, connection->handshake, visit->name, &channel);
     if (result != IO_OK)
         return result;
-    connection->path = path_hold(channel->path);
+    connection->path = path_hold(session_path(channel));
     server_handshake_free(connection->handshake);
     connection->handshake = NULL;
     return start_serving(connection, channel,
@@ -193,7 +192,7 @@ void server_accept(const struct service_settings *settings, struct pipe *pipe,
 void connection_nest(const struct connection *outer, struct exchange *exchange)
 {
     struct error ignored;
-    const struct findings *findings = exchange->findings;
+    const struct findings *findings = exchange_findings(exchange);
     struct pipe *pipe = tunnel_accept(exchange, &ignored);
     struct endpoints ends = {outer->visit.peer, outer->visit.local};
     if (pipe && !findings_keep_for_layers(findings, outer->path, &ignored)) {

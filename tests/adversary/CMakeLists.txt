@@ -36,7 +36,7 @@ set(filtered "what is released has passed every honest filter")
 set(culprit "the suspects hold a culprit")
 reopen_hole(spliced-streams common/http/channel.c
   "window_admit(&channel->window, number)"
-  "channel->path ? window_admit(&channel->window, number) : WINDOW_NEW" "${filtered}")
+  "at_end(channel) ? window_admit(&channel->window, number) : WINDOW_NEW" "${filtered}")
 reopen_hole(false-head middlebox/filter/stage.c
   "part->inspected |= part->type == PART_HEAD" "(void)0" "${filtered}")
 reopen_hole(provoked-answer common/audit/verifier_hearsay.c

@@ -6,7 +6,7 @@
 #include "adversary/forgery.h"
 #include "common/audit/answer.h"
 #include "common/audit/own_fields.h"
-#include "common/http/http2.h"
+#include "common/http/carrier.h"
 #include "support/talk.h"
 
 enum {
@@ -410,8 +410,8 @@ struct coalition *coalition_start(struct game *game, struct pipe **toward_client
         if (!is_dishonest(game, i))
             continue;
         member->position = i;
-        member->down = http2_carrier(toward_client[i], SIDE_SERVER, &limits, "cheat", &error);
-        member->up = http2_carrier(toward_server[i], SIDE_CLIENT, &limits, "cheat", &error);
+        member->down = carrier_session(toward_client[i], SIDE_SERVER, &limits, "cheat", &error);
+        member->up = carrier_session(toward_server[i], SIDE_CLIENT, &limits, "cheat", &error);
         for (enum direction way = DIRECTION_REQUEST; way <= DIRECTION_RESPONSE; way++)
             assert_true(tagger_init(&member->taggers[way], &game->parties.outcomes[i].keys, way, 0,
                                     &error));

@@ -131,7 +131,7 @@ static void run_end(struct honest *honest, struct call *call)
         honest->progress = true;
         game_note(game, "the %s is given ", at_server ? "server" : "client");
         game_note_part(game, &part);
-        oracle_release(game, call->story, direction, &part, exchange->findings);
+        oracle_release(game, call->story, direction, &part, exchange_findings(exchange));
         if (at_server && part.end)
             send_response(game, call);
     }

@@ -1,5 +1,5 @@
 /* The HTTP/2 codec, on both sides, alone and as the carrier of a channel. */
-#include "common/http/http2.h"
+#include "common/http/carrier.h"
 
 #include <nghttp2/nghttp2.h>
 
@@ -17,7 +17,7 @@ static struct session *make(struct pipe *pipe, enum side side, const struct sess
                             unsigned choice)
 {
     struct error error;
-    return choice & AS_CARRIER ? http2_carrier(pipe, side, limits, "self", &error)
+    return choice & AS_CARRIER ? carrier_session(pipe, side, limits, "self", &error)
                                : http2_session(pipe, side, limits, &error);
 }
 

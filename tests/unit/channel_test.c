@@ -120,8 +120,8 @@ static void everything_crosses_under_witness(void **state)
     talk_trailers(call->down[SERVER], "sum 2");
     relay_response(call);
     assert_heard(call->up[CLIENT], "[:status 103][:status 200,content-length 4]down{sum 2}$");
-    assert_changes(call->up[CLIENT]->findings, "");
-    assert_int_equal(call->up[CLIENT]->findings->source, SERVER);
+    assert_changes(exchange_findings(call->up[CLIENT]), "");
+    assert_int_equal(exchange_findings(call->up[CLIENT])->source, SERVER);
 }
 
 static void a_large_body_waits_for_its_reader(void **state)
@@ -177,7 +177,8 @@ static void receipts_reach_the_client(void **state)
     talk_data(call->down[SERVER], "done", true);
     relay_response(call);
     assert_heard(call->up[CLIENT], "[:status 200]done$");
-    assert_changes(call->up[CLIENT]->findings, "1 request header via add; 1 request body add");
+    assert_changes(exchange_findings(call->up[CLIENT]),
+                   "1 request header via add; 1 request body add");
 
     talk_data(call->up[NEAR], "a known kind", false);
     relay_request(call);
@@ -231,7 +232,7 @@ static void a_middlebox_answers_for_itself(void **state)
     talk_head(call->down[FAR], ":status 403", true);
     relay_response(call);
     assert_heard(call->up[CLIENT], "[:status 403]$");
-    assert_int_equal(call->up[CLIENT]->findings->source, FAR);
+    assert_int_equal(exchange_findings(call->up[CLIENT])->source, FAR);
 }
 
 static void a_relay_gives_its_filters_only_valid_parts(void **state)

@@ -1,8 +1,8 @@
 /* How a server reads the number of an exchange, from a neighbour that spells it as it likes. */
 #include <stdio.h>
 
+#include "common/http/carrier.h"
 #include "common/http/channel.h"
-#include "common/http/http2.h"
 #include "support/confirmed.h"
 #include "support/talk.h"
 
@@ -18,7 +18,7 @@ static int connect_neighbour(void **state)
         return -1;
     wire_pair(&near, &far);
     parties = confirmed_new("", "");
-    neighbour = http2_carrier(near, SIDE_CLIENT, &SESSION_LIMITS_DEFAULT, "far.test", &error);
+    neighbour = carrier_session(near, SIDE_CLIENT, &SESSION_LIMITS_DEFAULT, "far.test", &error);
     server = channel_endpoint(far, SIDE_SERVER, parties.path, &parties.keys[SERVER],
                               &SESSION_LIMITS_DEFAULT, "origin.test", &error);
     return neighbour && server ? 0 : -1;

@@ -511,7 +511,7 @@ static void no_failed_allocation_lets_a_refused_request_through(void **state)
             countdown = 0;
             assert_int_not_equal(result, IO_OK);
             if (left)
-                assert_int_equal(filtered->own_response->status, i ? 502 : 403);
+                assert_int_equal(filters_response(filtered)->status, i ? 502 : 403);
         }
     }
 }

@@ -1,5 +1,5 @@
 /* Our HTTP/2 client against our server. */
-#include "common/http/http2.h"
+#include "common/http/carrier.h"
 #include "support/talk.h"
 
 #define GET ":method GET\n:scheme https\n:authority a.test\n:path /"
@@ -13,9 +13,9 @@ static void connect_with(struct session_limits limits, bool carrier)
     struct pipe *a, *b;
     struct error error;
     wire_pair(&a, &b);
-    client = carrier ? http2_carrier(a, SIDE_CLIENT, &limits, "client", &error)
+    client = carrier ? carrier_session(a, SIDE_CLIENT, &limits, "client", &error)
                      : http2_session(a, SIDE_CLIENT, &limits, &error);
-    server = carrier ? http2_carrier(b, SIDE_SERVER, &limits, "a.test", &error)
+    server = carrier ? carrier_session(b, SIDE_SERVER, &limits, "a.test", &error)
                      : http2_session(b, SIDE_SERVER, &limits, &error);
     assert_true(client && server);
 }

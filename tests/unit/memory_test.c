@@ -164,8 +164,8 @@ static bool hear(struct exchange *exchange, const struct buf *head)
     if (result != IO_END)
         return false;
     assert_int_equal(len, buf_len(head) + strlen("body"));
-    assert_int_equal(exchange->findings->change_count, 1);
-    assert_string_equal(exchange->findings->changes[0].field, "via");
+    assert_int_equal(exchange_findings(exchange)->change_count, 1);
+    assert_string_equal(exchange_findings(exchange)->changes[0].field, "via");
     return true;
 }
 

@@ -1,5 +1,6 @@
 #include "common/http/pool.h"
 
+#include "common/http/channel.h"
 #include "common/http/http1.h"
 #include "common/http/http2.h"
 #include "support/allocator.h"
@@ -41,7 +42,7 @@ static struct session *connect_far(struct error *error)
     countdown = paused;
     struct session *session = session_on(a, SIDE_CLIENT, error);
     if (session && far.path)
-        session->path = path_hold(far.path);
+        session_set_path(session, far.path);
     return session;
 }
 

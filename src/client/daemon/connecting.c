@@ -165,16 +165,10 @@ static enum io await_session(struct tls_socket *socket)
         socket->path = path_hold(opening_path(route->opening));
     if (result != IO_OK)
         return result;
-    struct exchange *exchange;
-    if (session_open(session, &exchange) != IO_OK) {
-        fail_memory(&socket->error);
-        session_close(session, &socket->error);
-        return IO_FAILED;
-    }
     /* Ordinary TLS is a raw session, whose one tunnel is the connection itself. */
     char target[HOST_PORT_TEXT_SIZE];
     host_port_text(route->tunnel.port ? &route->tunnel : &route->approach.origin, target);
-    struct pipe *pipe = tunnel_open(exchange, target, span_of(NULL, 0), session, &socket->error);
+    struct pipe *pipe = opening_tunnel(session, target, span_of(NULL, 0), &socket->error);
     if (!(socket->joint.pipes[PEER] = pipe))
         return IO_FAILED;
     pipe_watch(pipe, &socket->task);

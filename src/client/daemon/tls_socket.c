@@ -72,7 +72,7 @@ static struct report report_of(const struct tls_socket *socket)
         .method = span_text(socket->accepting ? "ACCEPT" : "CONNECT"),
         .url = span_text(socket->target),
         .path = socket->path,
-        .findings = tunnel ? tunnel_findings(tunnel) : NULL,
+        .findings = tunnel ? exchange_findings(tunnel_exchange(tunnel)) : NULL,
         .bytes = socket->joint.bytes[PEER],
         .error = socket->error.check ? &socket->error : NULL,
     };

@@ -84,7 +84,7 @@ static void finish(struct errand *errand, const struct error *why)
         .method = buf_span(&errand->method),
         .url = buf_span(&errand->url),
         .path = answer ? pool_exchange_path(answer) : NULL,
-        .findings = answer ? answer->findings : NULL,
+        .findings = exchange_findings(answer),
         .status = errand->forwarding.status,
         .bytes = errand->forwarding.bytes,
         .error = why,

@@ -7,7 +7,7 @@ bool leg_open(struct leg *leg, struct local *local, struct task *owner, struct e
     struct exchange *exchange = pool_exchange(local->pool);
     if (!exchange)
         return fail_memory(error);
-    leg->pipe = tunnel_open(exchange, leg->target, span_of(NULL, 0), NULL, error);
+    leg->pipe = tunnel_open(exchange, leg->target, span_of(NULL, 0), error);
     if (!leg->pipe)
         return false;
     leg->exchange = exchange;
@@ -36,7 +36,7 @@ void leg_report(const struct leg *leg, struct local *local, uint64_t bytes,
     };
     if (leg->pipe) {
         report.path = pool_exchange_path(leg->exchange);
-        report.findings = leg->exchange->findings;
+        report.findings = exchange_findings(leg->exchange);
     }
     local_report(local, &report);
 }

@@ -62,7 +62,7 @@ static enum io attempt_poll(void *context, struct session **session, struct erro
         report_draw(&(struct report){
             .method = span_text("Connection to"),
             .url = redial->drawn_url,
-            .path = result == IO_OK ? (*session)->path : attempt_path(attempt),
+            .path = result == IO_OK ? session_path(*session) : attempt_path(attempt),
             .error = result == IO_OK ? NULL : error,
         });
     return result;

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "common/base/head.h"
+#include "common/http/carrier.h"
 #include "common/http/channel_private.h"
-#include "common/http/http2.h"
 
 static struct channel *channel_of(struct session *session)
 {
@@ -151,10 +151,29 @@ static const struct session_ops channel_ops = {
     .close = channel_close,
 };
 
+static void release_path(void *path)
+{
+    path_release(path);
+}
+
+struct session *session_set_path(struct session *session, struct path *path)
+{
+    if (session) {
+        session->peer = path_hold(path);
+        session->release_peer = release_path;
+    }
+    return session;
+}
+
+struct path *session_path(const struct session *session)
+{
+    return session->peer;
+}
+
 static void take_place(struct channel *channel, const struct path *path, size_t position)
 {
     bool requests = channel->side == SIDE_CLIENT; /* are what we send */
-    enum role role = path->parties[position].role;
+    enum role role = channel->role = path->parties[position].role;
     channel->senders =
         path_senders(path, position, requests ? DIRECTION_RESPONSE : DIRECTION_REQUEST);
     channel->witness = role == ROLE_MIDDLEBOX && path->flags & FLAG_WITNESS;
@@ -169,31 +188,33 @@ static struct channel *channel_new(struct pipe *pipe, enum side side, struct pat
                                    const struct keyring *keys, const struct session_limits *limits,
                                    const char *self, struct error *error)
 {
-    struct channel *channel = calloc(1, sizeof *channel);
+    struct channel *channel = calloc(1, sizeof *channel + strlen(self) + 1);
     if (!channel) {
         pipe_abort(pipe);
         fail_memory(error);
         return NULL;
     }
+    memcpy(channel->self, self, strlen(self));
     channel->references = 1;
     channel->side = side;
     channel->header_bytes = limits->header_bytes;
     channel->session.ops = &channel_ops;
     channel->session.protocol = "hopseal/1";
     take_place(channel, path, keys->position);
-    bool at_end = path->parties[keys->position].role != ROLE_MIDDLEBOX;
     enum direction sent = side == SIDE_CLIENT ? DIRECTION_REQUEST : DIRECTION_RESPONSE;
-    if (tagger_init(&channel->tagger, keys, sent, at_end ? path->count : 0, error))
-        channel->session.lower = http2_carrier(pipe, side, limits, self, error);
-    else
+    if (!tagger_init(&channel->tagger, keys, sent, at_end(channel) ? path->count : 0, error))
         pipe_abort(pipe);
+    else if (side == SIDE_CLIENT && !at_end(channel))
+        channel->session.lower = carrier_onward(pipe, limits, channel->self, error);
+    else
+        channel->session.lower = carrier_session(pipe, side, limits, channel->self, error);
     if (!channel->session.lower) {
         channel_release(channel);
         return NULL;
     }
-    if (at_end) {
+    if (at_end(channel)) {
         channel->path = path_hold(path);
-        channel->session.path = path_hold(path);
+        session_set_path(&channel->session, path);
     }
     return channel;
 }
@@ -222,8 +243,6 @@ bool channel_relay(struct pipe *client_pipe, struct pipe *server_pipe, struct pa
         session_close(&near->session, error);
         return false;
     }
-    /* What the client sent before it heard of a drain must still get through. */
-    far->session.lower->outstays = true;
     *client = &near->session;
     *server = &far->session;
     return true;

@@ -4,8 +4,12 @@
  * `self`, our name in notices. */
 #pragma once
 
+#include "common/audit/findings.h"
 #include "common/audit/keyring.h"
 #include "common/http/session.h"
+
+/* The CONNECT that carries the inner layers has this field, with their number. */
+#define LAYERS_FIELD "hopseal-layers"
 
 /* Either end. It holds `path`. Reading gives only verified parts, and never a receipt; writing
  * makes us the source. A failed check fails the session and all its exchanges, and tells the peer.
@@ -28,3 +32,15 @@ MUST_CHECK bool channel_relay(struct pipe *client_pipe, struct pipe *server_pipe
  * `accepted` is the one that session_accept() gave, or any that runs on it. */
 MUST_CHECK enum io channel_continue(struct session *server, struct exchange *accepted,
                                     struct exchange **exchange);
+
+/* Has any session hold the path that leads to its peer. Returns `session`, which may be NULL. */
+struct session *session_set_path(struct session *session, struct path *path);
+/* NULL without TLS, and between a middlebox's segments. */
+struct path *session_path(const struct session *session);
+
+/* These two look for a channel's exchange in any exchange, which may be NULL, and below it. */
+/* What the checks have found so far; NULL unless it runs at the end of a channel. */
+const struct findings *exchange_findings(const struct exchange *exchange);
+/* For a gateway: `own` is where it keeps what it has done to the exchange, and the far end is told
+ * of that. It must outlive the exchange. */
+void exchange_declare(struct exchange *exchange, const struct findings *own);

@@ -41,11 +41,9 @@ static void suspect_senders(struct channel_exchange *self)
 /* Passes on an answer of the stream. */
 static enum io carried(struct channel_exchange *self, enum io io)
 {
-    if (io == IO_FAILED) {
-        self->exchange.error = self->exchange.lower->error;
-        /* Any middlebox can deliver a request and then say that it did not. */
-        self->exchange.unprocessed = self->exchange.lower->unprocessed && !self->unrepeatable;
-    }
+    /* Any middlebox can deliver a request and then say that it did not. */
+    if (exchange_pass_up(&self->exchange, io) == IO_FAILED)
+        self->exchange.unprocessed &= !self->unrepeatable;
     return io;
 }
 
@@ -92,7 +90,7 @@ static bool relay_record(struct channel_exchange *self, struct error *error)
 static bool check_record(struct channel_exchange *self, struct error *error)
 {
     self->released = 0;
-    if (self->channel->path)
+    if (at_end(self->channel))
         return verifier_check(&self->verifier, &self->record, &self->release, error);
     if (relay_record(self, error))
         return true;
@@ -191,9 +189,8 @@ struct exchange *channel_exchange_new(struct channel *channel, struct exchange *
     self->stream_head_read = !opened;
     self->writer = (struct record_writer){&channel->tagger, number, channel->witness, 0};
     self->verifier.sequence.direction = received;
-    if (channel->path) {
+    if (at_end(channel)) {
         verifier_init(&self->verifier, channel->path, &channel->tagger, received, number);
-        self->exchange.findings = &self->verifier.findings;
         self->sent.direction = opened ? DIRECTION_REQUEST : DIRECTION_RESPONSE;
         self->declarer.direction = self->sent.direction;
         self->sent.origin = channel->path->origin;
@@ -201,9 +198,25 @@ struct exchange *channel_exchange_new(struct channel *channel, struct exchange *
     return &self->exchange;
 }
 
+static struct channel_exchange *find(const struct exchange *exchange)
+{
+    struct exchange *found = exchange_find(exchange, &channel_exchange_ops);
+    return found ? self_of(found) : NULL;
+}
+
 uint64_t channel_exchange_number(const struct exchange *exchange)
 {
-    while (exchange && exchange->ops != &channel_exchange_ops)
-        exchange = exchange->lower;
-    return exchange ? CONTAINER_OF(exchange, struct channel_exchange, exchange)->writer.number : 0;
+    return find(exchange) ? find(exchange)->writer.number : 0;
+}
+
+const struct findings *exchange_findings(const struct exchange *exchange)
+{
+    const struct channel_exchange *self = find(exchange);
+    return self && at_end(self->channel) ? &self->verifier.findings : NULL;
+}
+
+void exchange_declare(struct exchange *exchange, const struct findings *own)
+{
+    if (find(exchange))
+        find(exchange)->declarer.own = own;
 }

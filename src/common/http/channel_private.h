@@ -16,7 +16,8 @@ struct channel {
     struct session session; /* `lower` is the carrier, until the channel fails or is closed */
     unsigned references;    /* the session's owner, and each exchange */
     enum side side;
-    struct path *path; /* held for the exchanges; NULL at a middlebox */
+    enum role role;    /* ours */
+    struct path *path; /* held for the exchanges of an end */
     uint32_t senders;  /* the suspects of a fault in a stream itself */
     bool witness;      /* at a middlebox */
     bool speaks;       /* the end that we send to understands the protocol's own fields */
@@ -27,6 +28,7 @@ struct channel {
     struct tagger tagger;
     uint64_t last_number; /* at the client */
     struct window window; /* wherever exchanges are accepted */
+    char self[];          /* our name in notices */
 };
 
 struct channel_exchange {
@@ -48,9 +50,15 @@ struct channel_exchange {
     struct declarer declarer; /* at a gateway */
 };
 
+/* A gateway is an end. A middlebox only relays, and can verify nothing. */
+static inline bool at_end(const struct channel *channel)
+{
+    return channel->role != ROLE_MIDDLEBOX;
+}
+
 static inline bool at_server(const struct channel_exchange *self)
 {
-    return self->channel->path && self->channel->side == SIDE_SERVER;
+    return at_end(self->channel) && self->channel->side == SIDE_SERVER;
 }
 
 /* Writes the records for a part. After a failure the exchange has to be reset. */

@@ -100,7 +100,7 @@ static unsigned declared_flags(const struct channel_exchange *self, const struct
 {
     if (!at_server(self))
         return 0;
-    if (self->exchange.own->answered)
+    if (self->declarer.own->answered)
         return part->type == PART_HEAD ? DECLARED_ANSWER : 0;
     /* Our filters may yet change a request that outlasts its response. */
     bool request_read =
@@ -111,8 +111,7 @@ static unsigned declared_flags(const struct channel_exchange *self, const struct
 /* Appends what a gateway has to declare with `part`. A body waits with that until its end. */
 static void declare(struct channel_exchange *self, const struct part *part, struct buf *out)
 {
-    self->declarer.own = self->exchange.own;
-    if (self->channel->declares && self->exchange.own && self->sent.stage != STAGE_HEAD &&
+    if (self->channel->declares && self->declarer.own && self->sent.stage != STAGE_HEAD &&
         (part->type != PART_DATA || part->end || self->sent.tunnel))
         declaration_write(out, &self->declarer, declared_flags(self, part));
 }
@@ -182,5 +181,5 @@ static bool send_as_middlebox(struct channel_exchange *self, const struct part *
 
 bool channel_send(struct channel_exchange *self, const struct part *part, struct error *error)
 {
-    return (self->channel->path ? send_as_end : send_as_middlebox)(self, part, error);
+    return (at_end(self->channel) ? send_as_end : send_as_middlebox)(self, part, error);
 }

@@ -16,12 +16,6 @@ void exchange_watch(struct exchange *exchange, struct task *owner)
     task_wake(owner);
 }
 
-void exchange_declare(struct exchange *exchange, const struct findings *own)
-{
-    for (; exchange; exchange = exchange->lower)
-        exchange->own = own;
-}
-
 enum io exchange_read(struct exchange *exchange, struct part *part)
 {
     *part = (struct part){0};
@@ -44,6 +38,32 @@ void exchange_close(struct exchange *exchange, const struct error *why)
         return;
     set_owner(exchange, NULL);
     exchange->ops->close(exchange, why);
+}
+
+enum io exchange_pass_up(struct exchange *exchange, enum io result)
+{
+    if (result == IO_FAILED) {
+        exchange->error = exchange->lower->error;
+        exchange->unprocessed = exchange->lower->unprocessed;
+    }
+    return result;
+}
+
+void exchange_write_lower(struct exchange *exchange, const struct part *part)
+{
+    exchange_write(exchange->lower, part);
+}
+
+enum io exchange_room_lower(struct exchange *exchange)
+{
+    return exchange_pass_up(exchange, exchange_room(exchange->lower));
+}
+
+struct exchange *exchange_find(const struct exchange *exchange, const struct exchange_ops *ops)
+{
+    while (exchange && exchange->ops != ops)
+        exchange = exchange->lower;
+    return (struct exchange *)exchange;
 }
 
 void exchange_reply(struct exchange *exchange, unsigned status, struct span fields, bool head_only)

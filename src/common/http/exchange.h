@@ -1,35 +1,20 @@
 /* An exchange: one request and its response, or one tunnel, as seen from one side.
  *
- * HTTP/1.1, HTTP/2 and the channel each implement it, as do files and filters, so whatever is
- * written against it works with all of them. The side that opened an exchange writes the request
- * and reads the response; the side that accepted it does the opposite. Owners are woken as a pipe's
- * are. An exchange may outlive its session, and then fails. */
+ * HTTP/1.1 and HTTP/2 implement it, as does whatever answers a request or wraps an exchange, so
+ * whatever is written against it works with all of them. The side that opened an exchange writes
+ * the request and reads the response; the side that accepted it does the opposite. Owners are woken
+ * as a pipe's are. An exchange may outlive its session, and then fails. */
 #pragma once
 
-#include "common/audit/findings.h"
 #include "common/base/part.h"
 #include "common/net/loop.h"
-
-/* A response that a filter has written itself, so that the request goes no further. */
-struct own_response {
-    const char *filter;  /* its name */
-    struct span request; /* the head that it answers */
-    unsigned status;
-    uint64_t bytes;
-    const struct error *error; /* why the filter could not decide, or NULL */
-};
 
 struct exchange {
     const struct exchange_ops *ops;
     struct task *owner;
-    struct exchange *lower;          /* the exchange that this one runs on and owns, if any */
-    const struct findings *findings; /* at the end of a channel; NULL elsewhere */
-    const struct findings *own;      /* see exchange_declare() */
-    struct error error;              /* after IO_FAILED */
-    bool unprocessed;                /* after IO_FAILED: the peer says that it did not act */
-
-    /* After IO_END in place of a request's head, on this exchange or a lower one. */
-    const struct own_response *own_response;
+    struct exchange *lower; /* the exchange that this one runs on and owns, if any */
+    struct error error;     /* after IO_FAILED */
+    bool unprocessed;       /* after IO_FAILED: the peer says that it did not act */
 };
 
 /* For implementations; each is described at the function of the same name below. */
@@ -42,10 +27,6 @@ struct exchange_ops {
 
 /* Makes `owner` the task to wake, and wakes it once. */
 void exchange_watch(struct exchange *exchange, struct task *owner);
-
-/* For a gateway: `own` is where it keeps what it has done to the exchange. If that runs on a
- * channel, the far end is told. `own` must outlive the exchange. */
-void exchange_declare(struct exchange *exchange, const struct findings *own);
 
 /* The next part, which stays valid until the next read or close. IO_END after the part that had
  * `end`. What arrived whole before a failure is delivered first; a direction cut short fails with
@@ -67,6 +48,14 @@ MUST_CHECK enum io exchange_room(struct exchange *exchange);
  * unfinished is reset, so that the peer cannot take it for whole; `why` may be NULL, and is passed
  * on as far as the protocol can. A NULL exchange is allowed. */
 void exchange_close(struct exchange *exchange, const struct error *why);
+
+/* For an exchange that wraps its `lower`. The first passes on an answer of that one, with its
+ * failure. The other two are operations for a wrapper that has nothing to add. */
+enum io exchange_pass_up(struct exchange *exchange, enum io result);
+void exchange_write_lower(struct exchange *exchange, const struct part *part);
+enum io exchange_room_lower(struct exchange *exchange);
+/* The first with these `ops` among `exchange`, which may be NULL, and those below it; or NULL. */
+struct exchange *exchange_find(const struct exchange *exchange, const struct exchange_ops *ops);
 
 /* Writes a whole response whose body is a line of plain text. `fields` are added to its head. */
 void exchange_reply(struct exchange *exchange, unsigned status, struct span fields, bool head_only);

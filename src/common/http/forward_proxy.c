@@ -12,14 +12,9 @@ struct pipe *forward_proxy_ask(const struct forward_proxy *proxy, struct pipe *p
         http1_session(pipe, SIDE_CLIENT, "http", &SESSION_LIMITS_DEFAULT, error);
     if (!session)
         return NULL;
-    struct exchange *exchange;
-    if (session_open(session, &exchange) != IO_OK) {
-        fail_memory(error);
-        session_close(session, error);
-        return NULL;
-    }
     char text[HOST_PORT_TEXT_SIZE];
-    pipe = tunnel_open(exchange, host_port_text(target, text), proxy->fields, session, error);
+    pipe = tunnel_open_on((struct tunnel_carrier){.session = session}, host_port_text(target, text),
+                          proxy->fields, error);
     if (pipe)
         pipe_watch(pipe, owner);
     return pipe;

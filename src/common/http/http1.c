@@ -248,7 +248,7 @@ struct session *http1_session(struct pipe *pipe, enum side side, const char *sch
         fail_memory(error);
         return NULL;
     }
-    http1->session = (struct session){.ops = &ops, .protocol = "HTTP/1.1"};
+    http1->session = (struct session){.ops = &ops, .protocol = "HTTP/1.1", .serial = true};
     http1->task.run = run;
     http1->pipe = pipe;
     http1->side = side;

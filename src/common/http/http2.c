@@ -1,6 +1,5 @@
 #include <stdlib.h>
 
-#include "common/audit/notice.h"
 #include "common/http/http2_internal.h"
 
 enum {
@@ -104,14 +103,13 @@ static void take_no_more(struct http2 *http2)
     task_wake(http2->session.owner);
 }
 
-/* The first of the two steps of RFC 9113 section 6.8. On a carrier it is a PING and no GOAWAY,
- * which would forbid a middlebox to pass on the requests that are still coming to it. */
+/* The first of the two steps of RFC 9113 section 6.8.  */
 static void warn(struct http2 *http2)
 {
     http2->warned = true;
     deadline_set(&http2->grace, &http2->task, DRAIN_GRACE_MS);
-    if (http2->self ? nghttp2_submit_ping(http2->framer, NGHTTP2_FLAG_NONE, HTTP2_DRAIN_PING)
-                    : nghttp2_submit_shutdown_notice(http2->framer))
+    if (http2->hooks ? nghttp2_submit_ping(http2->framer, NGHTTP2_FLAG_NONE, HTTP2_DRAIN_PING)
+                     : nghttp2_submit_shutdown_notice(http2->framer))
         fail_memory(&http2->fault);
 }
 
@@ -201,15 +199,15 @@ static void http2_drain(struct session *session)
 static void stop_for_owner(struct http2 *http2, const struct error *why)
 {
     struct error closed;
-    struct buf notice = {0};
+    struct buf debug = {0};
     bool failed = why && why->check;
     if (!failed)
         error_set(&closed, CHECK_CONNECTION, "the session was closed");
-    else if (http2->self)
-        notice_write(&notice, why, http2->self);
+    else if (http2->hooks)
+        http2->hooks->write_goaway(&debug, why, http2->context);
     http2_send_last(http2, failed ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_NO_ERROR,
-                    notice.failed ? span_of(NULL, 0) : buf_span(&notice));
-    buf_clear(&notice);
+                    debug.failed ? span_of(NULL, 0) : buf_span(&debug));
+    buf_clear(&debug);
     stop(http2, failed ? why : &closed);
 }
 
@@ -224,7 +222,6 @@ static void http2_close(struct session *session, const struct error *why)
         CONTAINER_OF(link, struct stream, link)->http2 = NULL;
     (http2->pipe_unusable ? pipe_abort : pipe_close)(http2->pipe);
     task_cancel(&http2->task);
-    free(http2->self);
     free(http2);
 }
 
@@ -272,9 +269,10 @@ static bool submit_settings(struct http2 *http2)
                0;
 }
 
-struct session *http2_carrier(struct pipe *pipe, enum side side,
-                              const struct session_limits *limits, const char *self,
-                              struct error *error)
+struct session *http2_session_with(struct pipe *pipe, enum side side,
+                                   const struct session_limits *limits,
+                                   const struct http2_hooks *hooks, const void *context,
+                                   struct error *error)
 {
     struct http2 *http2 = calloc(1, sizeof *http2);
     if (http2) {
@@ -283,16 +281,16 @@ struct session *http2_carrier(struct pipe *pipe, enum side side,
         http2->pipe = pipe;
         http2->side = side;
         http2->limits = *limits;
-        http2->self = self ? strdup(self) : NULL;
+        http2->hooks = hooks;
+        http2->context = context;
         http2->active_at = loop_now();
-        if ((!self || http2->self) && make_framer(http2) && submit_settings(http2)) {
+        if (make_framer(http2) && submit_settings(http2)) {
             if (limits->idle_ms)
                 deadline_set(&http2->idle, &http2->task, limits->idle_ms);
             pipe_watch(pipe, &http2->task);
             return &http2->session;
         }
         nghttp2_session_del(http2->framer);
-        free(http2->self);
         free(http2);
     }
     pipe_abort(pipe);
@@ -303,5 +301,5 @@ struct session *http2_carrier(struct pipe *pipe, enum side side,
 struct session *http2_session(struct pipe *pipe, enum side side,
                               const struct session_limits *limits, struct error *error)
 {
-    return http2_carrier(pipe, side, limits, NULL, error);
+    return http2_session_with(pipe, side, limits, NULL, NULL, error);
 }

@@ -18,10 +18,22 @@ enum {
 struct session *http2_session(struct pipe *pipe, enum side side,
                               const struct session_limits *limits, struct error *error);
 
-/* The same as the carrier of a channel. It differs only in how failures travel: session_close()
- * sends `why` as a notice from `self` in GOAWAY, and a notice that arrives becomes the error of the
- * session and its exchanges; exchange_close() sends the check of `why` in the reset's code, and
- * such a code that arrives becomes a hint in the exchange's error. */
-struct session *http2_carrier(struct pipe *pipe, enum side side,
-                              const struct session_limits *limits, const char *self,
-                              struct error *error);
+/* For a protocol that runs on HTTP/2, and has its own ways to tell of failures and of draining. */
+struct http2_hooks {
+    /* GOAWAY's debug data, for the `why` of session_close(); and back, or false if it is none. */
+    void (*write_goaway)(struct buf *debug, const struct error *why, const void *context);
+    bool (*read_goaway)(struct span debug, struct error *error);
+    /* The same between the `why` of exchange_close() and the code of RST_STREAM. */
+    uint32_t (*write_reset)(const struct error *why);
+    bool (*read_reset)(uint32_t code, struct error *error);
+    /* A server announces a drain with a PING alone, since a first GOAWAY would forbid its client to
+     * pass on the requests that are still coming to it. A client then stops opening exchanges,
+     * unless it `outstays` and goes on until they are refused. */
+    bool outstays;
+};
+
+/* The same with `hooks`. They and `context` must outlive the session. */
+struct session *http2_session_with(struct pipe *pipe, enum side side,
+                                   const struct session_limits *limits,
+                                   const struct http2_hooks *hooks, const void *context,
+                                   struct error *error);

@@ -17,10 +17,6 @@
 #include "common/http/http2.h"
 #include "common/http/part_queue.h"
 
-enum {
-    HTTP2_RESET_CHECK = 0x48530000 /* on a carrier, a reset's code is this plus a check */
-};
-
 /* The payload of the PING that a draining server sends. */
 #define HTTP2_DRAIN_PING ((const uint8_t *)"draining")
 
@@ -31,7 +27,8 @@ struct http2 {
     nghttp2_session *framer; /* NULL once the session is over */
     enum side side;
     struct session_limits limits;
-    char *self; /* only on a carrier */
+    const struct http2_hooks *hooks; /* may be NULL */
+    const void *context;
 
     struct list streams;
     struct list unaccepted;

@@ -1,6 +1,4 @@
-#include <stdio.h>
 
-#include "common/audit/notice.h"
 #include "common/http/http2_internal.h"
 
 enum {
@@ -170,8 +168,8 @@ static void take_goaway(struct http2 *http2, const nghttp2_goaway *goaway)
     http2->draining = http2->session.peer_leaving = true;
     task_wake(http2->session.owner);
     struct span debug = span_of(goaway->opaque_data, goaway->opaque_data_len);
-    if (http2->self && notice_read(debug, &http2->fault)) {
-        /* A notice says more than the code of a reset that came just before it. */
+    if (http2->hooks && http2->hooks->read_goaway(debug, &http2->fault)) {
+        /* That says more than the code of a reset that came just before it. */
         LIST_EACH (link, &http2->streams) {
             struct stream *stream = CONTAINER_OF(link, struct stream, link);
             if (stream->abandoned && stream->exchange.error.reporter[0])
@@ -189,11 +187,11 @@ static void take_ping(struct http2 *http2, const nghttp2_ping *ping)
     if (memcmp(ping->opaque_data, HTTP2_DRAIN_PING, sizeof ping->opaque_data) != 0)
         return;
     bool answer = ping->hd.flags & NGHTTP2_FLAG_ACK;
-    if (answer && http2->warned && !http2->draining && !http2->self)
+    if (answer && http2->warned && !http2->draining && !http2->hooks)
         deadline_set(&http2->grace, &http2->task, 0);
-    if (!answer && http2->self && http2->side == SIDE_CLIENT) {
+    if (!answer && http2->hooks && http2->side == SIDE_CLIENT) {
         http2->session.peer_leaving = true;
-        http2->draining |= !http2->session.outstays;
+        http2->draining |= !http2->hooks->outstays;
         task_wake(http2->session.owner);
     }
 }
@@ -307,18 +305,12 @@ static void explain_reset(struct stream *stream, uint32_t code)
 {
     struct http2 *http2 = stream->http2;
     struct error cause;
-    const char *check = http2->self ? check_name(code - HTTP2_RESET_CHECK) : NULL;
     stream->exchange.unprocessed = code == NGHTTP2_REFUSED_STREAM && stream->input == INPUT_HEAD;
-    if (http2->fault.check) {
+    if (http2->fault.check)
         cause = http2->fault;
-    } else if (check) {
-        error_set(&cause, check_of_hint(code - HTTP2_RESET_CHECK), "the exchange was reset (%s)",
-                  check);
-        snprintf(cause.reporter, sizeof cause.reporter, "the peer");
-    } else {
+    else if (!http2->hooks || !http2->hooks->read_reset(code, &cause))
         error_set(&cause, CHECK_CONNECTION, "the exchange was reset (%s)",
                   nghttp2_http2_strerror(code));
-    }
     stream_cut(stream, &cause);
 }
 

@@ -68,7 +68,7 @@ void stream_reset_soon(struct stream *stream, uint32_t code)
  * by itself once it has read the response. */
 void stream_decline_rest(struct stream *stream)
 {
-    bool uploading = !stream->http2->self && stream->measured && stream->input == INPUT_BODY;
+    bool uploading = !stream->http2->hooks && stream->measured && stream->input == INPUT_BODY;
     if (!uploading || stream->discarded > HTTP2_DISCARD_MAX)
         stream_reset_soon(stream, NGHTTP2_NO_ERROR);
 }
@@ -189,8 +189,8 @@ static uint32_t reset_code_for(const struct http2 *http2, const struct error *wh
 {
     if (!why || !why->check)
         return NGHTTP2_CANCEL;
-    if (http2->self)
-        return HTTP2_RESET_CHECK + why->check;
+    if (http2->hooks)
+        return http2->hooks->write_reset(why);
     return http2->side == SIDE_SERVER ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_CANCEL;
 }
 

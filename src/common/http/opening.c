@@ -4,8 +4,6 @@
 
 #include "common/audit/handshake.h"
 #include "common/base/fields.h"
-#include "common/http/channel.h"
-#include "common/http/raw.h"
 #include "common/http/second_path.h"
 #include "common/http/segment.h"
 #include "common/http/stock.h"
@@ -150,7 +148,7 @@ static struct session *innermost_session(struct opening *opening, struct pipe *p
 {
     if (opening->settings.guest ||
         (opening->settings.raw && tls_facts(pipe)->protocol == PROTOCOL_NONE))
-        return raw_session(pipe, SIDE_CLIENT, opening->path, &opening->error);
+        return stock_raw_session(pipe, SIDE_CLIENT, opening->path, &opening->error);
     return stock_session(pipe, SIDE_CLIENT, opening->path, &SESSION_LIMITS_DEFAULT,
                          &opening->error);
 }
@@ -182,25 +180,39 @@ static bool open_plain(struct opening *opening)
     return opening->session;
 }
 
+static const char *refuser(const struct session *session, const struct exchange *exchange)
+{
+    const struct findings *findings = exchange_findings(exchange);
+    return findings && findings->has_source
+               ? path_party_name(session_path(session), findings->source)
+               : NULL;
+}
+
+struct pipe *opening_tunnel(struct session *session, const char *target, struct span fields,
+                            struct error *error)
+{
+    struct tunnel_carrier carrier = {session, .lingers = true, .refuser = refuser};
+    return tunnel_open_on(carrier, target, fields, error);
+}
+
 /* Takes `channel`. */
 static bool open_tunnel(struct opening *opening, struct session *channel)
 {
-    struct exchange *exchange;
+    struct host_port target = {.port = 443};
+    char text[HOST_PORT_TEXT_SIZE];
     struct buf fields = {0};
-    fields_add_number(&fields, LAYERS_FIELD, inner_count(opening));
     struct pipe *pipe = NULL;
-    if (!fields.failed && session_open(channel, &exchange) == IO_OK) {
-        struct host_port target = {.port = 443};
-        char text[HOST_PORT_TEXT_SIZE];
-        memcpy(target.host, opening->path->origin, sizeof target.host);
-        pipe = tunnel_open(exchange, host_port_text(&target, text), buf_span(&fields), channel,
-                           &opening->error);
+    memcpy(target.host, opening->path->origin, sizeof target.host);
+    fields_add_number(&fields, LAYERS_FIELD, inner_count(opening));
+    if (!fields.failed) {
+        pipe = opening_tunnel(channel, host_port_text(&target, text), buf_span(&fields),
+                              &opening->error);
     } else {
         fail_memory(&opening->error);
         session_close(channel, &opening->error);
     }
     buf_clear(&fields);
-    opening->findings = pipe ? tunnel_findings(pipe) : NULL;
+    opening->findings = pipe ? exchange_findings(tunnel_exchange(pipe)) : NULL;
     return start_nest(opening, pipe);
 }
 

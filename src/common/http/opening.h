@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/audit/policy.h"
+#include "common/http/channel.h"
 #include "common/http/forward_proxy.h"
-#include "common/http/session.h"
 #include "common/tls/context.h"
 
 /* What the settings point to must outlive the opening. */
@@ -49,3 +49,7 @@ struct path *opening_path(const struct opening *opening);
 const struct endpoints *opening_ends(const struct opening *opening);
 
 void opening_free(struct opening *opening); /* NULL is allowed */
+
+/* As tunnel_open_on(), for a session that was just opened. */
+struct pipe *opening_tunnel(struct session *session, const char *target, struct span fields,
+                            struct error *error);

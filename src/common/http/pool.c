@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
+#include "common/http/channel.h"
 #include "common/http/opening.h"
 #include "common/http/pool_internal.h"
-#include "common/http/raw.h"
 
 /* A session, or the opening that will give one. */
 struct member {
@@ -11,7 +11,6 @@ struct member {
     struct pool *pool;
     void *opening;
     struct session *session;
-    bool serial;
     bool counted;
     bool reused;
 };
@@ -65,17 +64,17 @@ static enum io offer(struct member *member, struct pooled *pooled)
     struct pool *pool = member->pool;
     struct exchange *lower;
     enum io result = session_open(member->session, &lower);
-    if (result != IO_OK || member->serial)
+    if (result != IO_OK || member->session->serial)
         move(&member->link, &pool->full);
     /* The exchanges of a draining session may go on for hours, and must not keep others out. */
-    if (result == IO_END && !member->serial && member->counted)
+    if (result == IO_END && !member->session->serial && member->counted)
         uncount(member);
     if (result != IO_OK)
         return result;
     pool->waiting_count--;
     move(&pooled->link, &pool->running);
     pooled->reused = member->reused;
-    pooled_attach(pooled, lower, member->session->path);
+    pooled_attach(pooled, lower, session_path(member->session));
     return IO_OK;
 }
 
@@ -95,8 +94,7 @@ static void fail_waiting(struct pool *pool, const struct error *why, struct path
 static void admit(struct member *member, struct session *session)
 {
     member->session = session;
-    member->serial = member->pool->serial =
-        strcmp(session->protocol, "HTTP/1.1") == 0 || strcmp(session->protocol, RAW_PROTOCOL) == 0;
+    member->pool->serial = session->serial;
     move(&member->link, &member->pool->ready);
     session_watch(session, &member->task);
 }
@@ -232,7 +230,7 @@ void pool_reenter(struct pooled *pooled)
     /* Connections that have been idle for longer than the one that failed are no better bet. */
     struct pool *pool = pooled->pool;
     LIST_EACH (link, &pool->ready)
-        if (member_of(link)->serial)
+        if (member_of(link)->session->serial)
             session_drain(member_of(link)->session);
     pool_enter(pool, pooled);
 }

@@ -5,6 +5,7 @@
  * when they end, which an idle one does by its own `idle_ms`. */
 #pragma once
 
+#include "common/audit/findings.h"
 #include "common/http/session.h"
 
 enum {
@@ -47,6 +48,8 @@ struct exchange *pool_exchange(struct pool *pool);
 /* The path of the session that the exchange ran on, or as much of one as a failed opening learned;
  * or NULL. It lasts as long as `exchange`, which is a pool's or runs on one that is. */
 struct path *pool_exchange_path(const struct exchange *exchange);
+/* As exchange_declare(), on whichever session it comes to run. */
+void pool_exchange_declare(struct exchange *exchange, const struct findings *own);
 
 /* Whether it has no session, no opening and no exchange. */
 bool pool_is_empty(const struct pool *pool);

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "common/base/head.h"
+#include "common/http/channel.h"
 #include "common/http/pool_internal.h"
 
 static struct pooled *pooled_of(struct exchange *exchange)
@@ -41,8 +42,7 @@ void pooled_attach(struct pooled *pooled, struct exchange *lower, struct path *p
 {
     set_path(pooled, path);
     pooled->exchange.lower = lower;
-    pooled->exchange.findings = lower->findings;
-    exchange_declare(lower, pooled->exchange.own);
+    exchange_declare(lower, pooled->own);
     exchange_watch(lower, pooled->exchange.owner);
     struct reader written = reader_of(buf_span(&pooled->written));
     for (struct part part; next_kept(&written, &part);)
@@ -97,7 +97,6 @@ static enum io carried(struct pooled *pooled, enum io io)
     }
     exchange_close(exchange->lower, NULL);
     exchange->lower = NULL;
-    exchange->findings = NULL;
     pooled->retried = true;
     pool_reenter(pooled);
     return IO_WAIT;
@@ -172,7 +171,12 @@ struct exchange *pool_exchange(struct pool *pool)
 
 struct path *pool_exchange_path(const struct exchange *exchange)
 {
-    while (exchange && exchange->ops != &ops)
-        exchange = exchange->lower;
-    return exchange ? CONTAINER_OF(exchange, struct pooled, exchange)->path : NULL;
+    struct exchange *found = exchange_find(exchange, &ops);
+    return found ? pooled_of(found)->path : NULL;
+}
+
+void pool_exchange_declare(struct exchange *exchange, const struct findings *own)
+{
+    pooled_of(exchange)->own = own;
+    exchange_declare(exchange, own);
 }

@@ -26,6 +26,7 @@ struct pooled {
     struct pool *pool;        /* NULL once it has left */
     struct list link;
     struct path *path;
+    const struct findings *own;
     uint64_t waiting_since;
     struct buf written; /* every part so far, while `replayable` */
     bool replayable;

@@ -1,7 +1,7 @@
 #include "common/http/prelude.h"
 
 #include "common/audit/notice.h"
-#include "common/http/http2.h"
+#include "common/http/carrier.h"
 
 enum {
     READ_SIZE = 16 * 1024
@@ -50,6 +50,6 @@ void prelude_refuse_confirm(struct pipe *pipe, const struct error *why, const ch
 {
     struct error ignored;
     if (pipe)
-        session_close(http2_carrier(pipe, SIDE_SERVER, &SESSION_LIMITS_DEFAULT, self, &ignored),
+        session_close(carrier_session(pipe, SIDE_SERVER, &SESSION_LIMITS_DEFAULT, self, &ignored),
                       why);
 }

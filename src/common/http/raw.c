@@ -206,13 +206,12 @@ static void raw_session_close(struct session *session, const struct error *why)
 static const struct session_ops raw_session_ops = {raw_accept, raw_open, raw_state, raw_drain,
                                                    raw_session_close};
 
-struct session *raw_session(struct pipe *pipe, enum side side, struct path *path,
+struct session *raw_session(struct pipe *pipe, enum side side, const char *origin,
                             struct error *error)
 {
     struct host_port where = {.port = HTTPS_PORT};
     char target[HOST_PORT_TEXT_SIZE];
-    snprintf(where.host, sizeof where.host, "%s",
-             path->origin[0] ? path->origin : "unnamed.invalid");
+    snprintf(where.host, sizeof where.host, "%s", origin[0] ? origin : "unnamed.invalid");
     struct raw *raw = raw_new(pipe, side == SIDE_SERVER ? host_port_text(&where, target) : NULL);
     struct raw_session *session = raw ? malloc(sizeof *session) : NULL;
     if (!session) {
@@ -220,13 +219,13 @@ struct session *raw_session(struct pipe *pipe, enum side side, struct path *path
         fail_memory(error);
         return NULL;
     }
-    *session = (struct raw_session){.session = {.ops = &raw_session_ops, .protocol = RAW_PROTOCOL},
-                                    .side = side,
-                                    .raw = raw,
-                                    .task.run = expire};
+    *session = (struct raw_session){
+        .session = {.ops = &raw_session_ops, .protocol = "raw", .serial = true},
+        .side = side,
+        .raw = raw,
+        .task.run = expire};
     if (side == SIDE_CLIENT)
         deadline_set(&session->unused, &session->task, RAW_UNUSED_MS);
     raw->session = session;
-    session->session.path = path_hold(path);
     return &session->session;
 }

@@ -3,8 +3,6 @@
 
 #include "common/http/session.h"
 
-#define RAW_PROTOCOL "raw"
-
 enum {
     RAW_UNUSED_MS =
         1000 /* then a client's session ends, for its peer already holds a target open */
@@ -15,8 +13,7 @@ enum {
 struct exchange *raw_exchange(struct pipe *pipe);
 
 /* A session for a peer that speaks no HTTP inside TLS, such as stunnel. It carries one tunnel: a
- * client may open it once, and a server accepts it as a CONNECT for the origin, port 443. Any
- * answer but 2xx aborts the pipe. Takes `pipe`, and aborts it on failure, which is NULL. The
- * session holds `path`. */
-struct session *raw_session(struct pipe *pipe, enum side side, struct path *path,
+ * client may open it once, and a server accepts it as a CONNECT for `origin`, port 443. Any
+ * answer but 2xx aborts the pipe. Takes `pipe`, and aborts it on failure, which is NULL. */
+struct session *raw_session(struct pipe *pipe, enum side side, const char *origin,
                             struct error *error);

@@ -81,7 +81,7 @@ static enum io read_answer(struct second_path *second, const struct transcript *
         return result;
     struct span answer;
     char hex[2 * sizeof expected->hash + 1];
-    if (is_meddled_with(second->exchange->findings))
+    if (is_meddled_with(exchange_findings(second->exchange)))
         error_set(&second->error, CHECK_SECOND_PATH,
                   "a middlebox answered the inquiry, or changed it or its answer");
     else if (!fields_find(part.payload, TRANSCRIPT_FIELD, &answer))

@@ -38,8 +38,10 @@ void session_close(struct session *session, const struct error *why)
 {
     if (!session)
         return;
-    struct path *path = session->path;
+    void *peer = session->peer;
+    void (*release_peer)(void *) = session->release_peer;
     set_owner(session, NULL);
     session->ops->close(session, why);
-    path_release(path);
+    if (peer)
+        release_peer(peer);
 }

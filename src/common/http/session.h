@@ -26,13 +26,15 @@ struct session {
     const struct session_ops *ops;
     struct task *owner;
     struct session *lower; /* the session that this one runs on and owns, if any */
-    struct path *path;     /* owned; NULL without TLS, and between a middlebox's segments */
-    const char *protocol;  /* "HTTP/1.1", "HTTP/2" or "hopseal/1" */
+    const char *protocol;  /* its name, such as "HTTP/1.1" */
+    bool serial;           /* it carries one exchange at a time */
     struct error error;    /* after IO_FAILED */
+    /* Whatever its maker knows of the peer. Closing the session releases it. */
+    void *peer;
+    void (*release_peer)(void *peer);
 
     /* These are kept on the lowest session. The owner is woken when they change. */
     bool peer_leaving; /* it is draining */
-    bool outstays; /* the owner sets it to go on opening exchanges until the peer refuses them */
     struct {
         unsigned streams, header_bytes;
     } refused; /* requests past these limits, which the owner never saw; it may zero them */
@@ -73,5 +75,5 @@ MUST_CHECK enum io session_state(struct session *session);
 void session_drain(struct session *session);
 
 /* Frees the session and closes its pipe. Exchanges that are still held fail with `why`, which may
- * be NULL, and which a channel passes to its peer as a notice. A NULL session is allowed. */
+ * be NULL and is passed on as far as the protocol can. A NULL session is allowed. */
 void session_close(struct session *session, const struct error *why);

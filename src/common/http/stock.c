@@ -2,6 +2,7 @@
 
 #include "common/http/http1.h"
 #include "common/http/http2.h"
+#include "common/http/raw.h"
 #include "common/tls/tls.h"
 
 struct session *stock_session(struct pipe *pipe, enum side side, struct path *path,
@@ -10,9 +11,13 @@ struct session *stock_session(struct pipe *pipe, enum side side, struct path *pa
     struct session *session = tls_facts(pipe)->protocol == PROTOCOL_HTTP2
                                   ? http2_session(pipe, side, limits, error)
                                   : http1_session(pipe, side, "https", limits, error);
-    if (session)
-        session->path = path_hold(path);
-    return session;
+    return session_set_path(session, path);
+}
+
+struct session *stock_raw_session(struct pipe *pipe, enum side side, struct path *path,
+                                  struct error *error)
+{
+    return session_set_path(raw_session(pipe, side, path->origin, error), path);
 }
 
 struct path *stock_path(struct pipe *pipe, const char *origin, struct identity *own,

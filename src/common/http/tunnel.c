@@ -12,9 +12,9 @@ struct tunnel {
     struct pipe pipe;
     struct task task; /* passes the exchange's wake-ups on */
     struct exchange *exchange;
-    struct session *carrier;
-    unsigned status;  /* of the final head, once it has come */
-    struct span data; /* what is left of the part last read */
+    struct tunnel_carrier carrier; /* may be zeroed */
+    unsigned status;               /* of the final head, once it has come */
+    struct span data;              /* what is left of the part last read */
     bool write_ended;
 
     /* While it lingers. */
@@ -30,7 +30,8 @@ static struct tunnel *tunnel_of(struct pipe *pipe)
 static void pass_wake(struct task *task)
 {
     struct tunnel *tunnel = CONTAINER_OF(task, struct tunnel, task);
-    tunnel->pipe.leaving = tunnel->carrier && session_bottom(tunnel->carrier)->peer_leaving;
+    tunnel->pipe.leaving =
+        tunnel->carrier.session && session_bottom(tunnel->carrier.session)->peer_leaving;
     task_wake(tunnel->pipe.owner);
 }
 
@@ -43,12 +44,11 @@ static enum io outcome(struct tunnel *tunnel, enum io result)
 
 static enum io refuse_answer(struct tunnel *tunnel)
 {
-    const struct findings *findings = tunnel->exchange->findings;
-    const struct path *path = tunnel->carrier ? tunnel->carrier->path : NULL;
-    bool known = path && findings && findings->has_source;
+    const struct tunnel_carrier *carrier = &tunnel->carrier;
+    const char *name =
+        carrier->refuser ? carrier->refuser(carrier->session, tunnel->exchange) : NULL;
     error_set(&tunnel->pipe.error, CHECK_STATUS, "%s refused the tunnel with %u %s",
-              known ? path_party_name(path, findings->source) : "the peer", tunnel->status,
-              status_reason(tunnel->status));
+              name ? name : "the peer", tunnel->status, status_reason(tunnel->status));
     return IO_FAILED;
 }
 
@@ -118,7 +118,7 @@ static void destroy(struct resident *resident)
 {
     struct tunnel *tunnel = CONTAINER_OF(resident, struct tunnel, resident);
     exchange_close(tunnel->exchange, NULL);
-    session_close(tunnel->carrier, NULL);
+    session_close(tunnel->carrier.session, NULL);
     resident_leave(resident);
     deadline_clear(&tunnel->deadline);
     task_cancel(&tunnel->task);
@@ -142,12 +142,10 @@ static void tunnel_close(struct pipe *pipe, bool clean)
     struct tunnel *tunnel = tunnel_of(pipe);
     if (clean)
         tunnel_shutdown(pipe);
-    if (!clean || !tunnel->carrier || !tunnel->carrier->path) {
+    if (!clean || !tunnel->carrier.lingers) {
         destroy(&tunnel->resident);
         return;
     }
-    /* Closing a channel would drop what waits behind flow control, here or at a middlebox. The
-     * peer's own end shows that it has everything. */
     tunnel->task.run = linger;
     resident_join(&tunnel->resident, destroy);
     deadline_set(&tunnel->deadline, &tunnel->task, LINGER_MS);
@@ -159,7 +157,7 @@ static const struct pipe_ops tunnel_ops = {tunnel_read,     tunnel_write, tunnel
 
 /* Clears `head`. */
 static struct tunnel *tunnel_new(struct exchange *exchange, struct buf *head,
-                                 struct session *carrier, struct error *error)
+                                 struct tunnel_carrier carrier, struct error *error)
 {
     struct tunnel *tunnel = head->failed ? NULL : calloc(1, sizeof *tunnel);
     if (tunnel) {
@@ -168,20 +166,20 @@ static struct tunnel *tunnel_new(struct exchange *exchange, struct buf *head,
         tunnel->exchange = exchange;
         tunnel->carrier = carrier;
         exchange_watch(exchange, &tunnel->task);
-        if (carrier)
-            session_watch(carrier, &tunnel->task);
+        if (carrier.session)
+            session_watch(carrier.session, &tunnel->task);
         exchange_write(exchange, &(struct part){.type = PART_HEAD, .payload = buf_span(head)});
     } else {
         fail_memory(error);
         exchange_close(exchange, error);
-        session_close(carrier, error);
+        session_close(carrier.session, error);
     }
     buf_clear(head);
     return tunnel;
 }
 
-struct pipe *tunnel_open(struct exchange *exchange, const char *target, struct span fields,
-                         struct session *carrier, struct error *error)
+static struct pipe *ask(struct exchange *exchange, const char *target, struct span fields,
+                        struct tunnel_carrier carrier, struct error *error)
 {
     struct buf head = {0};
     fields_add_text(&head, ":method", "CONNECT");
@@ -191,18 +189,35 @@ struct pipe *tunnel_open(struct exchange *exchange, const char *target, struct s
     return tunnel ? &tunnel->pipe : NULL;
 }
 
+struct pipe *tunnel_open(struct exchange *exchange, const char *target, struct span fields,
+                         struct error *error)
+{
+    return ask(exchange, target, fields, (struct tunnel_carrier){0}, error);
+}
+
+struct pipe *tunnel_open_on(struct tunnel_carrier carrier, const char *target, struct span fields,
+                            struct error *error)
+{
+    struct exchange *exchange;
+    if (session_open(carrier.session, &exchange) == IO_OK)
+        return ask(exchange, target, fields, carrier, error);
+    fail_memory(error);
+    session_close(carrier.session, error);
+    return NULL;
+}
+
 struct pipe *tunnel_accept(struct exchange *exchange, struct error *error)
 {
     struct buf head = {0};
     fields_add_text(&head, ":status", "200");
-    struct tunnel *tunnel = tunnel_new(exchange, &head, NULL, error);
+    struct tunnel *tunnel = tunnel_new(exchange, &head, (struct tunnel_carrier){0}, error);
     if (!tunnel)
         return NULL;
     tunnel->status = 200;
     return &tunnel->pipe;
 }
 
-const struct findings *tunnel_findings(struct pipe *pipe)
+const struct exchange *tunnel_exchange(struct pipe *pipe)
 {
-    return tunnel_of(pipe)->exchange->findings;
+    return tunnel_of(pipe)->exchange;
 }

@@ -1,16 +1,26 @@
-/* A tunnel exchange as a pipe. Both take the exchange, and close it on failure, which is NULL. */
+/* A tunnel exchange as a pipe. It takes the exchange, and closes it on failure, which is NULL. */
 #pragma once
 
 #include "common/http/session.h"
 
-/* On a channel, the CONNECT that carries the inner layers has this field, with their number. */
-#define LAYERS_FIELD "hopseal-layers"
-
 /* Writes a CONNECT for `target`, with `fields`, to an exchange that we opened. The pipe can be
- * written at once; any answer but 2xx fails it with CHECK_STATUS. If `carrier` is not NULL, the
- * pipe takes that session too, and closes it last. */
+ * written at once; any answer but 2xx fails it with CHECK_STATUS. */
 struct pipe *tunnel_open(struct exchange *exchange, const char *target, struct span fields,
-                         struct session *carrier, struct error *error);
+                         struct error *error);
+
+/* A session that serves one tunnel, whose pipe takes it and closes it last. */
+struct tunnel_carrier {
+    struct session *session;
+    /* Closing it would drop what waits behind flow control, here or further on. So a clean close
+     * waits for the peer's own end, which shows that it has everything. */
+    bool lingers;
+    /* If set, it names whoever refused the tunnel, or gives NULL. */
+    const char *(*refuser)(const struct session *session, const struct exchange *exchange);
+};
+
+/* As tunnel_open(), on the first exchange of a new session. */
+struct pipe *tunnel_open_on(struct tunnel_carrier carrier, const char *target, struct span fields,
+                            struct error *error);
 
 /* For a pipe from tunnel_open(): IO_OK once the answer is 2xx. `status` may be NULL; it gets the
  * answer's status, or 0 if none has come. */
@@ -19,5 +29,5 @@ MUST_CHECK enum io tunnel_opened(struct pipe *pipe, unsigned *status);
 /* Answers 200 on an accepted exchange whose CONNECT has been read. */
 struct pipe *tunnel_accept(struct exchange *exchange, struct error *error);
 
-/* For a pipe from tunnel_open(): those of its exchange, which may be NULL. */
-const struct findings *tunnel_findings(struct pipe *pipe);
+/* The exchange under any of these pipes. */
+const struct exchange *tunnel_exchange(struct pipe *pipe);

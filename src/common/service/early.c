@@ -64,13 +64,6 @@ static struct early_exchange *self_of(struct exchange *exchange)
     return CONTAINER_OF(exchange, struct early_exchange, exchange);
 }
 
-static enum io pass_up(struct exchange *exchange, enum io result)
-{
-    if (result == IO_FAILED)
-        exchange->error = exchange->lower->error;
-    return result;
-}
-
 /* An upgrade is a GET, but what follows it is not. */
 static bool is_safe(const struct part *part)
 {
@@ -99,9 +92,9 @@ static enum io early_read(struct exchange *exchange, struct part *part)
 {
     struct early_exchange *self = self_of(exchange);
     if (self->head_given)
-        return pass_up(exchange, exchange_read(exchange->lower, part));
+        return exchange_pass_up(exchange, exchange_read(exchange->lower, part));
     if (!self->head_read) {
-        enum io result = pass_up(exchange, exchange_read(exchange->lower, &self->head));
+        enum io result = exchange_pass_up(exchange, exchange_read(exchange->lower, &self->head));
         if (result != IO_OK)
             return result;
         self->head_read = true;
@@ -112,16 +105,6 @@ static enum io early_read(struct exchange *exchange, struct part *part)
         return IO_WAIT;
     *part = self->head;
     return IO_OK;
-}
-
-static void early_write(struct exchange *exchange, const struct part *part)
-{
-    exchange_write(exchange->lower, part);
-}
-
-static enum io early_room(struct exchange *exchange)
-{
-    return pass_up(exchange, exchange_room(exchange->lower));
 }
 
 static void early_close(struct exchange *exchange, const struct error *why)
@@ -135,7 +118,8 @@ static void early_close(struct exchange *exchange, const struct error *why)
 
 struct exchange *early_exchange(struct early *early, struct exchange *exchange)
 {
-    static const struct exchange_ops ops = {early_read, early_write, early_room, early_close};
+    static const struct exchange_ops ops = {early_read, exchange_write_lower, exchange_room_lower,
+                                            early_close};
     struct early_exchange *self = calloc(1, sizeof *self);
     if (!self) {
         exchange_close(exchange, NULL);

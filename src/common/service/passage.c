@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
+#include "common/http/channel.h"
 #include "common/http/forwarding.h"
-#include "common/http/tunnel.h"
 #include "common/service/log.h"
 
 enum {
@@ -76,10 +76,9 @@ static bool take_head(struct passage *passage, struct span fields)
 /* A filter has answered the request, and only the log is left to do. */
 static enum io note_own_response(struct passage *passage)
 {
-    const struct exchange *exchange = passage->request.exchange;
-    while (exchange->lower && !exchange->own_response)
-        exchange = exchange->lower;
-    const struct own_response *own = exchange->own_response;
+    const struct visit_ops *ops = passage->visit->ops;
+    const struct own_response *own =
+        ops->own_response ? ops->own_response(passage->request.exchange) : NULL;
     if (!own)
         return IO_END;
     passage->filter = own->filter;
@@ -135,7 +134,7 @@ static void log_passage(const struct passage *passage, const struct error *why)
         .method = span_first(line, passage->method_len),
         .url = span_after(line, passage->method_len),
         .path = visit->path,
-        .findings = exchange->findings,
+        .findings = exchange_findings(exchange),
         .own = visit->ops->describe ? &passage->request.own : NULL,
         .status = passage->forwarding.status,
         .bytes = passage->forwarding.bytes,

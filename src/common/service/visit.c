@@ -140,8 +140,8 @@ void visit_start_serving(struct visit *visit, struct session *session, const str
     visit_establish(visit);
     visit->session = session;
     visit->ops = ops;
-    if (session->path)
-        visit->path = session->path;
+    if (session_path(session))
+        visit->path = session_path(session);
     session_watch(session, &visit->task);
     if (visit->early_pipe)
         early_begin(&visit->early, visit->early_pipe, visit->settings->handshake_ms, &visit->task,

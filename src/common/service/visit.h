@@ -10,7 +10,7 @@
 #include "common/service/service.h"
 
 /* What the peer expects next, and so how it can be told of a failure. */
-enum stage {
+enum accept_phase {
     STAGE_GREETING,     /* an answer to its ClientHello */
     STAGE_TLS,          /* nothing that could carry a reason */
     STAGE_ATTESTATIONS, /* the attestations, or a notice */
@@ -32,7 +32,7 @@ struct visit {
     bool unconfirmed, draining, hung_up;
 
     /* Until there is a session. */
-    enum stage stage;
+    enum accept_phase stage;
     struct pipe *pipe;
     struct greeting *greeting;
     const char *certificate; /* the name in the one that we answered with */
@@ -58,12 +58,23 @@ struct request {
     uint64_t patience_ms; /* set it if the answer has a deadline of its own for the response head */
 };
 
+/* A response that `wrap` has written itself, so that the request goes no further. */
+struct own_response {
+    const char *filter;  /* its name */
+    struct span request; /* the head that it answers */
+    unsigned status;
+    uint64_t bytes;
+    const struct error *error; /* why the filter could not decide, or NULL */
+};
+
 /* How a daemon serves the exchanges of a visit. Only `open` is required. */
 struct visit_ops {
     /* Takes the exchange of a request that is yet to be read, and returns the one to use, or NULL
      * for lack of memory. */
     struct exchange *(*wrap)(struct visit *visit, struct request *request);
 
+    /* After the wrapped exchange gave IO_END in place of a head: what it answered, or NULL. */
+    const struct own_response *(*own_response)(const struct exchange *exchange);
     /* Adds to the report of an exchange. `answer` may be NULL. */
     void (*describe)(struct visit *visit, const struct exchange *answer, struct report *report);
 

@@ -1,5 +1,6 @@
 #include "middlebox/filter/claims.h"
 
+#include "common/http/channel.h"
 #include "common/http/claims.h"
 
 static enum io read_part(struct stage *stage, struct part *part)
@@ -7,7 +8,8 @@ static enum io read_part(struct stage *stage, struct part *part)
     enum io result = stage_pull(stage, part);
     if (result != IO_OK || part->type == PART_DATA)
         return result;
-    const struct findings *findings = part->type == PART_HEAD ? stage->exchange.findings : NULL;
+    const struct findings *findings =
+        part->type == PART_HEAD ? exchange_findings(&stage->exchange) : NULL;
     struct reader reader = reader_of(part->payload);
     for (struct field field; fields_next(&reader, &field);)
         if (!field_is_unfounded(field.name, reader, stage->context->path, findings))

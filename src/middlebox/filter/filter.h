@@ -4,6 +4,7 @@
 #include "common/config/config.h"
 #include "common/http/exchange.h"
 #include "common/net/address.h"
+#include "common/service/visit.h"
 
 struct filters;
 
@@ -26,8 +27,11 @@ struct filter_context {
 
 /* Returns the exchange to use in place of `exchange`, which it takes: reading gives the filtered
  * parts of `direction`, and all else passes through. A filter may answer a request itself; see
- * `own_response` in exchange.h. What the filters do is noted in `own`, which must outlive the
+ * filters_response(). What the filters do is noted in `own`, which must outlive the
  * exchange. `filters` may be NULL. NULL, after closing the exchange, for lack of memory. */
 struct exchange *filters_apply(const struct filters *filters, enum direction direction,
                                const struct filter_context *context, struct findings *own,
                                struct exchange *exchange);
+
+/* After IO_END in place of a request's head: the response that a filter wrote, or NULL. */
+const struct own_response *filters_response(const struct exchange *exchange);

@@ -35,7 +35,7 @@ enum io respond(struct responder *responder, unsigned status, struct span fields
         responder->own.filter = stage->filter->kind->name;
         responder->own.status = status;
         responder->own.bytes = body.len;
-        exchange->own_response = &responder->own;
+        stage->own_response = &responder->own;
     }
     buf_clear(&head);
     return ok ? IO_END : IO_FAILED;

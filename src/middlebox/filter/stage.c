@@ -34,13 +34,7 @@ static void observe(struct stage *stage, const struct part *part)
 
 static enum io pass_up(struct stage *stage, enum io result)
 {
-    struct exchange *exchange = &stage->exchange;
-    exchange->findings = exchange->lower->findings;
-    if (result == IO_FAILED && !stage->failed) {
-        exchange->error = exchange->lower->error;
-        exchange->unprocessed = exchange->lower->unprocessed;
-    }
-    return result;
+    return stage->failed ? result : exchange_pass_up(&stage->exchange, result);
 }
 
 enum io stage_pull(struct stage *stage, struct part *part)
@@ -91,7 +85,7 @@ static void note_field_changes(struct stage *last, const struct part *part)
 static enum io stage_read(struct exchange *exchange, struct part *part)
 {
     struct stage *stage = stage_of(exchange);
-    if (exchange->own_response)
+    if (stage->own_response)
         return IO_END;
     buf_clear(&stage->out);
     enum io result = stage->failed ? IO_FAILED : stage->filter->kind->read(stage, part);
@@ -124,9 +118,18 @@ static void stage_close(struct exchange *exchange, const struct error *why)
     free(stage);
 }
 
+static const struct exchange_ops ops = {stage_read, stage_write, stage_room, stage_close};
+
+const struct own_response *filters_response(const struct exchange *exchange)
+{
+    struct exchange *found = exchange_find(exchange, &ops);
+    while (found && !stage_of(found)->own_response)
+        found = exchange_find(found->lower, &ops);
+    return found ? stage_of(found)->own_response : NULL;
+}
+
 void chain_add(struct chain *chain, const struct filter *filter)
 {
-    static const struct exchange_ops ops = {stage_read, stage_write, stage_room, stage_close};
     struct exchange *lower = chain->exchange;
     struct stage *stage = lower ? calloc(1, filter->kind->stage_size) : NULL;
     if (!stage) {
@@ -137,7 +140,6 @@ void chain_add(struct chain *chain, const struct filter *filter)
     stage->exchange.ops = &ops;
     stage->exchange.owner = lower->owner;
     stage->exchange.lower = lower;
-    stage->exchange.findings = lower->findings;
     stage->filter = filter;
     stage->context = chain->context;
     stage->own = chain->own;

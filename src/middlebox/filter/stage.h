@@ -22,6 +22,7 @@ struct stage {
     const struct filter_context *context;
     struct buf out; /* for a changed payload; empty at the start of each read */
     bool failed;
+    const struct own_response *own_response; /* once it has answered the request */
 
     /* The last stage of a direction compares each field list with the one that the first pulled. */
     struct findings *own;

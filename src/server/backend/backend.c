@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "common/http/channel.h"
 #include "common/http/claims.h"
 #include "common/http/upstream.h"
 #include "server/backend/fields.h"
@@ -52,10 +53,8 @@ static void wake_owner(struct task *task)
 
 static enum io carried(struct exchange *exchange, enum io io)
 {
-    if (io == IO_FAILED) {
-        exchange->error = exchange->lower->error;
+    if (exchange_pass_up(exchange, io) == IO_FAILED)
         error_prefix(&exchange->error, "backend");
-    }
     return io;
 }
 
@@ -128,7 +127,7 @@ static const struct exchange_ops ops = {call_read, call_write, call_room, call_c
 static bool prepare(struct call *call, const struct visit *visit, struct request *request,
                     struct error *error)
 {
-    struct arrival arrival = {visit->path, request->exchange->findings, &visit->peer};
+    struct arrival arrival = {visit->path, exchange_findings(request->exchange), &visit->peer};
     backend_head(&call->head, request->fields, &arrival);
     if (call->head.failed)
         return fail_memory(error);

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "common/base/fields.h"
-#include "common/http/http2.h"
+#include "common/http/carrier.h"
 #include "dishonest.h"
 
 enum {
@@ -101,8 +101,8 @@ void cheat_relay(struct cheat *cheat)
     const struct keyring *keys = &cheat->outcome.keys;
     struct relay relay = {
         .cheat = cheat,
-        .client = http2_carrier(cheat->client, SIDE_SERVER, &SESSION_LIMITS_DEFAULT, name, error),
-        .server = http2_carrier(cheat->server, SIDE_CLIENT, &SESSION_LIMITS_DEFAULT, name, error),
+        .client = carrier_session(cheat->client, SIDE_SERVER, &SESSION_LIMITS_DEFAULT, name, error),
+        .server = carrier_session(cheat->server, SIDE_CLIENT, &SESSION_LIMITS_DEFAULT, name, error),
     };
     cheat->client = cheat->server = NULL;
     if (relay.client && relay.server &&
