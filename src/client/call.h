@@ -16,22 +16,13 @@ struct call {
     const struct headers *headers; /* whose Host has to suit a channel; may be NULL */
     bool idempotent;
 
-    struct approach approach;
-    struct opening *opening;
-    struct session *session;
-    struct exchange *exchange;
-    bool reused;   /* the session has served an earlier call */
-    bool repeated; /* this is the second session that it tries */
-    bool sent;     /* the request may have reached a peer */
-    bool answered; /* a part of the response has arrived */
+    struct exchange *exchange; /* the pool's */
+    bool sent;                 /* the request may have reached a peer */
     bool request_done;
 };
 
 /* As exchange_read(). The body is sent meanwhile, and IO_END comes only after it. */
 MUST_CHECK enum io call_read(struct call *call, struct part *part, struct error *error);
 
-/* Fills in the path and the findings. */
-void call_describe(const struct call *call, struct report *report);
-
-/* Gives the session back to the connector, unless `outcome` makes it unfit for reuse. */
+/* Leaves the session in the pool, unless `outcome` makes it unfit for reuse. */
 void call_clear(struct call *call, enum check outcome);

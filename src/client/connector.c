@@ -1,14 +1,10 @@
 #include "client/connector.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "client/proxy_choice.h"
 #include "client/revocation.h"
-
-struct kept {
-    struct destination destination;
-    struct session *session;
-};
 
 struct connector {
     const struct options *options;
@@ -16,8 +12,6 @@ struct connector {
     struct tls_context *tls;
     struct ruling *rulings;
     struct proxy proxy, second_proxy;
-    struct kept kept[KEPT_SESSIONS_MAX]; /* oldest first */
-    size_t kept_count;
 };
 
 static bool load_middlebox_anchors(struct audit_policy *policy, const struct texts *paths,
@@ -79,8 +73,7 @@ void connector_free(struct connector *connector)
 {
     if (!connector)
         return;
-    for (size_t i = 0; i < connector->kept_count; i++)
-        session_close(connector->kept[i].session, NULL);
+    pool_trim(0);
     rulings_free(connector->rulings);
     buf_wipe(&connector->proxy.fields);
     buf_wipe(&connector->second_proxy.fields);
@@ -198,31 +191,44 @@ bool connector_approach(struct connector *connector, const struct destination *d
     return true;
 }
 
-static struct session *take_at(struct connector *connector, size_t index)
+enum {
+    KEY_SIZE_MAX = HOST_PORT_TEXT_SIZE + 32
+};
+
+static struct span key_of(const struct connector *connector, const struct destination *destination,
+                          char key[KEY_SIZE_MAX])
 {
-    struct kept *kept = &connector->kept[index];
-    struct session *session = kept->session;
-    memmove(kept, kept + 1, (--connector->kept_count - index) * sizeof *kept);
-    return session;
+    snprintf(key, KEY_SIZE_MAX, "%p %s %u %d", (const void *)connector, destination->origin.host,
+             destination->origin.port, destination->anonymous);
+    return span_text(key);
 }
 
-void connector_keep(struct connector *connector, const struct destination *destination,
-                    struct session *session)
+struct exchange *connector_exchange(struct connector *connector,
+                                    const struct destination *destination, struct error *error)
 {
-    if (connector->kept_count == KEPT_SESSIONS_MAX)
-        session_close(take_at(connector, 0), NULL);
-    session_watch(session, NULL);
-    connector->kept[connector->kept_count++] = (struct kept){*destination, session};
-}
-
-struct session *connector_take(struct connector *connector, const struct destination *destination)
-{
-    for (size_t i = 0; i < connector->kept_count; i++) {
-        const struct destination *kept = &connector->kept[i].destination;
-        if (kept->anonymous == destination->anonymous &&
-            kept->origin.port == destination->origin.port &&
-            strcmp(kept->origin.host, destination->origin.host) == 0)
-            return take_at(connector, i);
+    char text[KEY_SIZE_MAX];
+    struct span key = key_of(connector, destination, text);
+    struct pool_entry *entry = pool_find(key);
+    struct approach *approach = entry ? NULL : malloc(sizeof *approach);
+    if (approach && !connector_approach(connector, destination, approach, error)) {
+        free(approach);
+        return NULL;
     }
-    return NULL;
+    if (approach)
+        entry = pool_entry_new(&(struct pool_settings){
+            .opener = &approach->settings, .key = key, .release = free, .context = approach});
+    struct exchange *exchange = entry ? pool_exchange_unbuffered(entry) : NULL;
+    if (!exchange)
+        fail_memory(error);
+    return exchange;
+}
+
+void connector_finish(struct connector *connector, const struct destination *destination,
+                      struct exchange *exchange, bool reusable)
+{
+    char text[KEY_SIZE_MAX];
+    exchange_close(exchange, NULL);
+    if (!reusable)
+        pool_entry_free(pool_find(key_of(connector, destination, text)));
+    pool_trim(KEPT_ORIGINS_MAX);
 }

@@ -3,9 +3,10 @@
 
 #include "client/options.h"
 #include "client/policy/ruling.h"
+#include "common/http/pool.h"
 
 enum {
-    KEPT_SESSIONS_MAX = 16
+    KEPT_ORIGINS_MAX = 16 /* whose sessions stay open after their exchanges */
 };
 
 struct connector;
@@ -49,9 +50,10 @@ bool connector_allows(struct connector *connector, const struct destination *des
 void connector_explain(struct connector *connector, const struct destination *destination,
                        const struct path *path, struct error *error);
 
-/* Takes an idle session, and closes the one unused for longest if there are too many. */
-void connector_keep(struct connector *connector, const struct destination *destination,
-                    struct session *session);
-
-/* Hands back a kept session, which may have ended meanwhile; or NULL. */
-struct session *connector_take(struct connector *connector, const struct destination *destination);
+/* As pool_exchange_unbuffered(), on the sessions that are kept for `destination`. NULL on failure.
+ */
+struct exchange *connector_exchange(struct connector *connector,
+                                    const struct destination *destination, struct error *error);
+/* Closes such an exchange. Its sessions are closed too, unless they are `reusable`. */
+void connector_finish(struct connector *connector, const struct destination *destination,
+                      struct exchange *exchange, bool reusable);

@@ -179,8 +179,8 @@ static bool plan_retry(struct transfer *transfer, struct span fields)
 
 static bool print_fields(struct transfer *transfer, unsigned status, struct span fields)
 {
-    return delivery_fields(&transfer->delivery, transfer->call.session->protocol, status, fields,
-                           &transfer->error);
+    return delivery_fields(&transfer->delivery, pool_exchange_protocol(transfer->call.exchange),
+                           status, fields, &transfer->error);
 }
 
 static bool fail_status(struct transfer *transfer)
@@ -194,7 +194,7 @@ static bool fail_status(struct transfer *transfer)
 static const char *answerer_of(const struct transfer *transfer)
 {
     struct report report = {.status = transfer->status};
-    call_describe(&transfer->call, &report);
+    report_describe(&report, transfer->call.exchange);
     size_t position = report_answerer(&report);
     return position ? path_party_name(report.path, position) : NULL;
 }
@@ -261,7 +261,7 @@ static bool take_data(struct transfer *transfer, const struct part *part)
     if (!part->end && part->payload.len && !options->include && !options->data.count &&
         !options->method) {
         struct report report = {0};
-        call_describe(&transfer->call, &report);
+        report_describe(&report, transfer->call.exchange);
         resume_keep_note(&transfer->resume, buf_span(&transfer->course.first.text), &report,
                          &transfer->delivery.output);
     }
@@ -290,7 +290,7 @@ static void time_out(struct transfer *transfer)
                   transfer->delivery.bytes);
     else
         error_set(&transfer->error, CHECK_TIMEOUT, "timed out after %g s, %s %s", seconds,
-                  transfer->call.session ? "waiting for a response from" : "connecting to",
+                  transfer->call.sent ? "waiting for a response from" : "connecting to",
                   course_url(&transfer->course)->origin.host);
 }
 
@@ -377,7 +377,7 @@ bool transfer_poll(const struct transfer *transfer, struct report *report)
         .bytes = transfer->delivery.bytes,
         .error = transfer->error.check ? &transfer->error : NULL,
     };
-    call_describe(&transfer->call, report);
+    report_describe(report, transfer->call.exchange);
     return true;
 }
 

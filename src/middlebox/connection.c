@@ -172,6 +172,7 @@ static enum io route(struct connection *connection)
                               &visit->error) &&
               connection_hand_over(connection, handler);
     connection->next.announced = visit_announced(visit);
+    connection->next.timeout_ms = visit->settings->connect_ms;
     return ok ? IO_OK : IO_FAILED;
 }
 

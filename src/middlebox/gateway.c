@@ -10,7 +10,7 @@
 struct gateway {
     struct audit_policy policy;
     struct opening_settings onward;
-    struct pool *pool;
+    struct pool_entry *pool;
     struct hearsay hearsay; /* its identity is borrowed from `stock_path` */
     struct path *stock_path;
     struct server_handshake *handshake; /* before a stock server */
@@ -73,7 +73,8 @@ static bool open_pool(struct connection *connection, struct gateway *gateway)
         gateway->onward.before = &gateway->hearsay;
         gateway->onward.stock_only = false;
     }
-    gateway->pool = pool_new(&pool_origin_opener, &gateway->onward, &connection->visit.task);
+    gateway->pool = pool_entry_new(
+        &(struct pool_settings){.opener = &gateway->onward, .owner = &connection->visit.task});
     return gateway->pool;
 }
 
@@ -106,10 +107,8 @@ static void describe(struct visit *visit, const struct exchange *answer, struct 
 {
     const struct path *onward = pool_exchange_path(answer);
     report->self = connection_of(visit)->middlebox->name;
-    if (onward && onward->before.present) {
-        report->path = onward;
-        report->findings = exchange_findings(answer);
-    }
+    if (onward && onward->before.present)
+        report_describe(report, answer);
 }
 
 static const struct visit_ops ops = {
@@ -178,10 +177,11 @@ static bool pool_stock_server(struct connection *connection, struct gateway *gat
         stock_session(stock, SIDE_CLIENT, path, &SESSION_LIMITS_DEFAULT, &visit->error);
     if (!session)
         return false;
-    gateway->pool = pool_new(&pool_origin_opener, &gateway->onward, &connection->visit.task);
+    gateway->pool = pool_entry_new(
+        &(struct pool_settings){.opener = &gateway->onward, .owner = &connection->visit.task});
     if (!gateway->pool)
         session_close(session, NULL);
-    return (gateway->pool && pool_add(gateway->pool, session)) || fail_memory(&visit->error);
+    return (gateway->pool && pool_entry_add(gateway->pool, session)) || fail_memory(&visit->error);
 }
 
 enum io gateway_to_stock_server(struct connection *connection, struct pipe *stock)
@@ -222,9 +222,9 @@ static enum io serve(struct visit *visit, struct gateway *gateway)
             return result;
         gateway->client_left = true;
         visit_hang_up(visit);
-        pool_drain(gateway->pool);
+        pool_entry_drain(gateway->pool);
     }
-    return pool_is_empty(gateway->pool) ? IO_END : IO_WAIT;
+    return pool_entry_is_empty(gateway->pool) ? IO_END : IO_WAIT;
 }
 
 static enum io step(struct connection *connection)
@@ -239,7 +239,7 @@ static void end(struct connection *connection)
 {
     struct gateway *gateway = connection->state;
     visit_end(&connection->visit, connection->middlebox->name);
-    pool_free(gateway->pool, NULL);
+    pool_entry_free(gateway->pool);
     server_handshake_free(gateway->handshake);
     path_release(gateway->stock_path);
 }

@@ -18,7 +18,7 @@ static enum io start(struct connection *connection, struct passthrough *through)
                   visit->name);
         return IO_FAILED;
     }
-    deadline_set(&visit->deadline, &visit->task, visit->settings->connect_ms);
+    deadline_clear(&visit->deadline); /* the dial has its own */
     through->dial = dial_start(&connection->next, &visit->task);
     return through->dial || fail_memory(&visit->error) ? IO_OK : IO_FAILED;
 }
@@ -69,16 +69,9 @@ static enum io step(struct connection *connection)
 
 static void time_out(struct connection *connection)
 {
-    const struct passthrough *through = connection->state;
-    if (through->joint.pipes[0]) {
-        error_set(&connection->visit.error, CHECK_TIMEOUT,
-                  "the connection was idle for %g s (timeouts: tunnel-idle)",
-                  (double)connection->visit.settings->tunnel_idle_ms / 1000);
-        return;
-    }
-    char next[HOST_PORT_TEXT_SIZE];
-    error_set(&connection->visit.error, CHECK_TIMEOUT, "next hop: %s: timed out while connecting",
-              host_port_text(dial_where(through->dial), next));
+    error_set(&connection->visit.error, CHECK_TIMEOUT,
+              "the connection was idle for %g s (timeouts: tunnel-idle)",
+              (double)connection->visit.settings->tunnel_idle_ms / 1000);
 }
 
 static void end(struct connection *connection)

@@ -18,7 +18,6 @@ struct relay {
     enum state state;
 
     struct segment segment;
-    struct deadline connect_deadline;
     struct middlebox_handshake *handshake;
 
     struct session *next;
@@ -93,7 +92,6 @@ static enum io answer(struct connection *connection, struct relay *relay)
         .middlebox_anchors = route->middlebox_anchors,
     };
     relay->state = CONNECTING;
-    deadline_set(&relay->connect_deadline, &visit->task, visit->settings->connect_ms);
     /* A failure here is kept until the client's side has keys to tell it with. */
     if (trail_add(&settings.trail, suite, &visit->error))
         (void)!segment_start(&relay->segment, &settings, &visit->task, &visit->error);
@@ -106,11 +104,6 @@ static enum io reach_next_hop(struct connection *connection, struct relay *relay
     if (visit->error.check)
         return IO_FAILED;
     enum io result = segment_poll(&relay->segment, &visit->error);
-    if (result == IO_WAIT && relay->segment.state == SEGMENT_DIALLING &&
-        relay->connect_deadline.passed) {
-        segment_time_out(&relay->segment, &visit->error);
-        result = IO_FAILED;
-    }
     if (result == IO_OK && tls_facts(relay->segment.pipe)->protocol != PROTOCOL_CHANNEL &&
         !is_gateway(connection)) {
         char next[HOST_PORT_TEXT_SIZE];
@@ -128,7 +121,6 @@ static void forget_handshake(struct connection *connection, struct relay *relay)
 {
     const struct error *why = connection->visit.error.check ? &connection->visit.error : NULL;
     segment_clear(&relay->segment, why, connection->middlebox->name);
-    deadline_clear(&relay->connect_deadline);
     middlebox_handshake_free(relay->handshake);
     relay->handshake = NULL;
 }

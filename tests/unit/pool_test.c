@@ -23,7 +23,7 @@ static struct {
     struct session *servers[SERVERS_MAX];
 } far;
 
-static struct pool *pool;
+static struct pool_entry *pool;
 
 static struct session *session_on(struct pipe *pipe, enum side side, struct error *error)
 {
@@ -46,14 +46,15 @@ static struct session *connect_far(struct error *error)
     return session;
 }
 
-static void *opener_start(void *context, struct task *owner)
+/* These four take the place of the real opener when the test is linked. */
+struct opening *opening_start(const struct opening_settings *settings, struct task *owner)
 {
-    (void)owner;
+    (void)settings, (void)owner;
     far.started++;
-    return context;
+    return (struct opening *)&far;
 }
 
-static enum io opener_poll(void *opening, struct session **session, struct error *error)
+enum io opening_poll(struct opening *opening, struct session **session, struct error *error)
 {
     (void)opening;
     if (far.outcome == IO_FAILED)
@@ -63,18 +64,16 @@ static enum io opener_poll(void *opening, struct session **session, struct error
     return (*session = connect_far(error)) ? IO_OK : IO_FAILED;
 }
 
-static struct path *opener_path(void *opening)
+struct path *opening_path(const struct opening *opening)
 {
     (void)opening;
     return far.path;
 }
 
-static void opener_free(void *opening)
+void opening_free(struct opening *opening)
 {
     (void)opening;
 }
-
-static const struct pool_opener opener = {opener_start, opener_poll, opener_path, opener_free};
 
 static void close_far(size_t index)
 {
@@ -84,7 +83,7 @@ static void close_far(size_t index)
 
 static void stop(void)
 {
-    pool_free(pool, NULL);
+    pool_entry_free(pool);
     pool = NULL;
     while (far.count)
         close_far(--far.count);
@@ -102,7 +101,7 @@ static void start(int version, bool audited)
         far.path = path_new("a");
         far.path->verdict = VERDICT_AUDITED;
     }
-    pool = pool_new(&opener, &far, NULL);
+    pool = pool_entry_new(&(struct pool_settings){0});
 }
 
 static int teardown(void **state)
@@ -152,13 +151,13 @@ static void a_donated_session_is_used_and_dropped_when_it_ends(void **state)
     (void)state;
     start(1, false);
     struct error error;
-    assert_true(pool_add(pool, connect_far(&error)));
+    assert_true(pool_entry_add(pool, connect_far(&error)));
     complete(0, ask(GET));
     complete(0, ask(POST));
     assert_int_equal(far.started, 0);
-    assert_false(pool_is_empty(pool));
+    assert_false(pool_entry_is_empty(pool));
     close_far(0);
-    RUN_UNTIL(pool_is_empty(pool));
+    RUN_UNTIL(pool_entry_is_empty(pool));
 }
 
 static void a_failed_opening_fails_those_who_wait_and_no_later_one(void **state)
@@ -235,7 +234,7 @@ static void sessions_are_limited_and_exchanges_outlive_the_pool(void **state)
     assert_int_equal(exchange_room(exchanges[1]), IO_OK);
     assert_int_equal(exchange_room(exchanges[2]), IO_WAIT);
 
-    pool_free(pool, NULL);
+    pool_entry_free(pool);
     pool = NULL;
     for (size_t i = 1; i < COUNT_OF(exchanges); i++) {
         assert_int_equal(exchange_room(exchanges[i]), IO_FAILED);

@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "client/tunnel/redial.h"
 #include "client/tunnel/socks.h"
+#include "common/http/backoff.h"
 #include "common/net/tun.h"
 #include "server/tunnel/rules.h"
 

@@ -110,6 +110,15 @@ static bool catch_signals(struct error *error)
     return true;
 }
 
+static void draw_path(void *context, const struct path *path, const struct error *error)
+{
+    const struct local *local = context;
+    report_draw(&(struct report){.method = span_text("Connection to"),
+                                 .url = buf_span(&local->url.text),
+                                 .path = path,
+                                 .error = error});
+}
+
 static bool start(struct local *local, struct error *error)
 {
     const struct options *options = local->options;
@@ -122,14 +131,14 @@ static bool start(struct local *local, struct error *error)
     struct destination destination = {.origin = local->url.origin};
     if (!connector_approach(local->connector, &destination, &local->approach, error))
         return false;
-    local->redial = (struct redial){
-        .settings = local->approach.settings,
-        .drawn_url = options->verbose && !command->draws_exchanges ? buf_span(&local->url.text)
-                                                                   : span_of(NULL, 0),
-    };
-    local->pool = pool_new(&redial_opener, &local->redial, NULL);
+    local->pool = pool_entry_new(&(struct pool_settings){
+        .opener = &local->approach.settings,
+        .backs_off = true,
+        .opened = options->verbose && !command->draws_exchanges ? draw_path : NULL,
+        .context = local,
+    });
     return (local->pool || fail_memory(error)) && catch_signals(error) &&
-           (!command->start || command->start(local, &local->redial.settings, error)) &&
+           (!command->start || command->start(local, &local->approach.settings, error)) &&
            (!command->accept || start_listening(local, error));
 }
 
@@ -140,7 +149,7 @@ static void stop(struct local *local)
         struct resident *resident = CONTAINER_OF(link, struct resident, link);
         resident->drop(resident);
     }
-    pool_free(local->pool, NULL);
+    pool_entry_free(local->pool);
     connector_free(local->connector);
     reporter_close(&local->reporter);
     url_clear(&local->url);

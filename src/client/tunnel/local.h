@@ -2,20 +2,19 @@
  * origin that their URL names. */
 #pragma once
 
+#include "client/connector.h"
 #include "client/reporter.h"
-#include "client/tunnel/redial.h"
 #include "common/net/url.h"
 
 /* A command may use `options`, `url` and `pool`. The rest is private. */
 struct local {
     const struct options *options;
     struct url url;
-    struct pool *pool;
+    struct pool_entry *pool;
 
     const struct local_command *command;
     struct connector *connector;
     struct approach approach;
-    struct redial redial;
     struct reporter reporter;
     struct listener *listener;
     struct task task;

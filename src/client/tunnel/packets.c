@@ -4,6 +4,7 @@
 
 #include "client/tunnel/commands.h"
 #include "client/tunnel/leg.h"
+#include "common/http/backoff.h"
 #include "common/http/tunnel.h"
 #include "common/net/tun.h"
 

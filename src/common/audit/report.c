@@ -2,6 +2,7 @@
 
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/http/pool.h"
 
 /* For a key that is left out when it has no value. */
 static void put_optional(struct buf *out, const char *key, const char *text)
@@ -137,6 +138,13 @@ static void put_change(struct buf *out, const char *by, const struct change *cha
     json_put_text(out, "action", actions[change->action]);
     put_optional(out, "trust", change->hearsay ? "hearsay" : NULL);
     json_close(out, "}");
+}
+
+void report_describe(struct report *report, const struct exchange *exchange)
+{
+    const struct path *path = pool_exchange_path(exchange);
+    report->path = path ? path : report->path;
+    report->findings = exchange_findings(exchange);
 }
 
 const struct findings *report_findings(const struct report *report)

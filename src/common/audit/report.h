@@ -1,7 +1,7 @@
 /* The report of one exchange, or of a connection that failed before any: one line of JSON. */
 #pragma once
 
-#include "common/audit/findings.h"
+#include "common/http/channel.h"
 
 enum {
     REPORT_VERSION = 1
@@ -21,6 +21,10 @@ struct report {
     const char *filter; /* in a middlebox's log: the one that made the response */
     const struct error *error;
 };
+
+/* Fills in the findings of `exchange`, which may be NULL, and its path if it is a pool's. They last
+ * as long as it does. */
+void report_describe(struct report *report, const struct exchange *exchange);
 
 /* Appends the line, with its newline. */
 void report_write(struct buf *out, const struct report *report);

@@ -4,6 +4,8 @@
 
 #include "common/audit/handshake.h"
 #include "common/base/fields.h"
+#include "common/http/http1.h"
+#include "common/http/http2.h"
 #include "common/http/second_path.h"
 #include "common/http/segment.h"
 #include "common/http/stock.h"
@@ -138,19 +140,22 @@ static void take_outer_layers(struct opening *opening)
 static bool check_peelers(struct opening *opening)
 {
     const struct path *path = opening->path;
-    return nest_check_peelers(opening->settings.layers, &path->layers,
-                              path->beyond.present ? path->beyond.identity
-                                                   : path->parties[path->count - 1].identity,
+    return nest_check_peelers(opening->settings.layers, &path->layers, path_server(path),
                               &opening->error);
 }
 
 static struct session *innermost_session(struct opening *opening, struct pipe *pipe)
 {
-    if (opening->settings.guest ||
-        (opening->settings.raw && tls_facts(pipe)->protocol == PROTOCOL_NONE))
+    const struct opening_settings *settings = &opening->settings;
+    struct session_limits limits = SESSION_LIMITS_DEFAULT;
+    if (settings->idle_ms)
+        limits.idle_ms = settings->idle_ms;
+    if (!settings->tls)
+        return settings->h2c ? http2_session(pipe, SIDE_CLIENT, &limits, &opening->error)
+                             : http1_session(pipe, SIDE_CLIENT, "http", &limits, &opening->error);
+    if (settings->guest || (settings->raw && tls_facts(pipe)->protocol == PROTOCOL_NONE))
         return stock_raw_session(pipe, SIDE_CLIENT, opening->path, &opening->error);
-    return stock_session(pipe, SIDE_CLIENT, opening->path, &SESSION_LIMITS_DEFAULT,
-                         &opening->error);
+    return stock_session(pipe, SIDE_CLIENT, opening->path, &limits, &opening->error);
 }
 
 static bool approve(struct opening *opening)
@@ -272,6 +277,10 @@ static enum io build_segment(struct opening *opening)
     enum io result = segment_poll(&opening->segment, &opening->error);
     if (result != IO_OK)
         return result;
+    if (!opening->settings.tls) {
+        opening->session = innermost_session(opening, take(&opening->segment.pipe));
+        return opening->session ? IO_OK : IO_FAILED;
+    }
     if (tls_facts(opening->segment.pipe)->protocol != PROTOCOL_CHANNEL)
         return open_plain(opening) ? IO_OK : IO_FAILED;
     if (!buf_len(&opening->confirm) && !check_attestations(opening))

@@ -11,15 +11,17 @@ struct opening_settings {
     const char *origin; /* a normalised name or address */
     struct dial_target first_hop;
     const struct forward_proxy *proxy; /* before the first hop; may be NULL */
-    struct tls_context *tls;           /* from tls_context_client() for `policy->tls` */
+    struct tls_context *tls; /* for `policy->tls`; NULL, with `stock_only`, for cleartext */
     const struct audit_policy *policy;
     const struct layers *layers;  /* may be NULL */
     const struct hearsay *before; /* at a gateway: its stock client */
     bool stock_only;              /* offer no channel */
     bool http1_only;              /* toward a stock server; the channel is still offered */
     bool raw;                     /* a peer that negotiates no protocol gets a session of raw.h */
+    bool h2c;                     /* in cleartext: HTTP/2 by prior knowledge */
     uint16_t suite;               /* if set, the one to ask for; the peer may pick another */
     uint64_t timeout_ms;          /* for all of it; 0 for none */
+    uint64_t idle_ms;             /* of a session that is no channel; 0 for the default */
 
     /* If set, neither HTTP nor the channel is offered, and the session is one of raw.h. */
     struct tls_guest *guest;

@@ -1,7 +1,6 @@
 #include <stdlib.h>
 
 #include "common/base/head.h"
-#include "common/http/channel.h"
 #include "common/http/pool_internal.h"
 
 static struct pooled *pooled_of(struct exchange *exchange)
@@ -38,9 +37,10 @@ static void set_path(struct pooled *pooled, struct path *path)
     pooled->path = path ? path_hold(path) : NULL;
 }
 
-void pooled_attach(struct pooled *pooled, struct exchange *lower, struct path *path)
+void pooled_attach(struct pooled *pooled, struct exchange *lower, const struct session *session)
 {
-    set_path(pooled, path);
+    set_path(pooled, session_path(session));
+    pooled->protocol = session->protocol;
     pooled->exchange.lower = lower;
     exchange_declare(lower, pooled->own);
     exchange_watch(lower, pooled->exchange.owner);
@@ -61,45 +61,43 @@ void pooled_fail(struct pooled *pooled, const struct error *why, struct path *pa
     task_wake(pooled->exchange.owner);
 }
 
-/* True as well if nothing has been written. */
-static bool is_idempotent(const struct pooled *pooled)
-{
-    struct reader written = reader_of(buf_span(&pooled->written));
-    struct part head;
-    struct span method;
-    return !next_kept(&written, &head) ||
-           (fields_find(head.payload, ":method", &method) && method_is_idempotent(method));
-}
-
 static bool may_retry(const struct pooled *pooled)
 {
     const struct exchange *lower = pooled->exchange.lower;
-    if (!pooled->pool || !pooled->replayable || check_is_refusal(lower->error.check))
+    if (!pooled->entry || !lower || pooled->answered || pooled->retried ||
+        check_is_refusal(lower->error.check))
         return false;
     bool on_channel = pooled->path && pooled->path->verdict != VERDICT_PLAIN;
     if (lower->unprocessed)
-        return !on_channel || is_idempotent(pooled);
-    return pooled->reused && lower->error.check == CHECK_CONNECTION && !lower->error.reporter[0] &&
-           is_idempotent(pooled);
+        return !on_channel || !pooled->unrepeatable;
+    bool broke = lower->error.check == CHECK_CONNECTION || lower->error.check == CHECK_TRUNCATED;
+    return broke && pooled->reused && !pooled->unrepeatable;
 }
 
-/* Passes on an answer of the session's exchange, unless it is a failure that a retry may mend. */
-static enum io carried(struct pooled *pooled, enum io io)
+bool pool_exchange_retry(struct exchange *exchange)
 {
-    struct exchange *exchange = &pooled->exchange;
-    if (io != IO_FAILED)
-        return io;
-    if (!may_retry(pooled)) {
-        exchange->error = exchange->lower->error;
-        exchange->unprocessed = exchange->lower->unprocessed && !pooled->retried;
-        forget_written(pooled);
-        return IO_FAILED;
-    }
+    struct pooled *pooled = pooled_of(exchange);
+    if (!may_retry(pooled))
+        return false;
     exchange_close(exchange->lower, NULL);
     exchange->lower = NULL;
+    exchange->error.check = CHECK_NONE;
     pooled->retried = true;
     pool_reenter(pooled);
-    return IO_WAIT;
+    return true;
+}
+
+/* Passes on an answer of the session's exchange, unless it is a failure that a replay may mend. */
+static enum io carried(struct pooled *pooled, enum io io)
+{
+    if (io != IO_FAILED)
+        return io;
+    if (pooled->replayable && pool_exchange_retry(&pooled->exchange))
+        return IO_WAIT;
+    exchange_pass_up(&pooled->exchange, io);
+    pooled->exchange.unprocessed &= !pooled->retried;
+    forget_written(pooled);
+    return IO_FAILED;
 }
 
 static enum io without_session(const struct exchange *exchange)
@@ -113,6 +111,7 @@ static enum io pooled_read(struct exchange *exchange, struct part *part)
     if (!exchange->lower)
         return without_session(exchange);
     enum io io = exchange_read(exchange->lower, part);
+    pooled->answered |= io == IO_OK;
     if (io == IO_OK && pooled->replayable)
         forget_written(pooled);
     return carried(pooled, io);
@@ -121,6 +120,9 @@ static enum io pooled_read(struct exchange *exchange, struct part *part)
 static void pooled_write(struct exchange *exchange, const struct part *part)
 {
     struct pooled *pooled = pooled_of(exchange);
+    struct span method;
+    if (part->type == PART_HEAD && fields_find(part->payload, ":method", &method))
+        pooled->unrepeatable = !method_is_idempotent(method);
     if (exchange->lower) {
         exchange_write(exchange->lower, part);
         if (buf_len(&pooled->written) + part->payload.len > POOL_REPLAY_MAX)
@@ -158,15 +160,31 @@ static void pooled_close(struct exchange *exchange, const struct error *why)
 
 static const struct exchange_ops ops = {pooled_read, pooled_write, pooled_room, pooled_close};
 
-struct exchange *pool_exchange(struct pool *pool)
+static struct exchange *start(struct pool_entry *entry, bool replayable)
 {
     struct pooled *pooled = calloc(1, sizeof *pooled);
     if (!pooled)
         return NULL;
     pooled->exchange.ops = &ops;
-    pooled->replayable = true;
-    pool_enter(pool, pooled);
+    pooled->replayable = replayable;
+    pool_enter(entry, pooled);
     return &pooled->exchange;
+}
+
+struct exchange *pool_exchange(struct pool_entry *entry)
+{
+    return start(entry, true);
+}
+
+struct exchange *pool_exchange_unbuffered(struct pool_entry *entry)
+{
+    return start(entry, false);
+}
+
+const char *pool_exchange_protocol(const struct exchange *exchange)
+{
+    struct exchange *found = exchange_find(exchange, &ops);
+    return found ? pooled_of(found)->protocol : NULL;
 }
 
 struct path *pool_exchange_path(const struct exchange *exchange)

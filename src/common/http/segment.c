@@ -63,6 +63,11 @@ static enum io dial(struct segment *segment, struct error *error)
     if (settings->proxy &&
         !(pipe = forward_proxy_ask(settings->proxy, pipe, &settings->hop.where, error)))
         return IO_FAILED;
+    if (!settings->tls) {
+        segment->pipe = pipe;
+        segment->state = SEGMENT_READY;
+        return IO_OK;
+    }
     segment->nest = (struct nest){
         .layers = settings->layers,
         .end = settings->layers ? settings->layers->outer : 0,
@@ -185,7 +190,7 @@ static enum io step(struct segment *segment, struct error *error)
 static void name_hop(const struct segment *segment, struct error *error)
 {
     char hop[HOST_PORT_TEXT_SIZE];
-    error_prefix(error, "%s", host_port_text(&segment->settings.hop.where, hop));
+    error_prefix(error, "%s", dial_target_text(&segment->settings.hop, hop));
 }
 
 enum io segment_poll(struct segment *segment, struct error *error)

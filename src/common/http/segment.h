@@ -1,5 +1,5 @@
-/* A segment toward the server, as a client or a middlebox sets it up: dial, TLS, and, if the peer
- * takes the channel, its attestations. */
+/* A segment toward the server: dial, TLS, and, if the peer takes the channel, its attestations. It
+ * is the first half of every opening, and all that a middlebox needs which relays a channel. */
 #pragma once
 
 #include "common/audit/hello.h"
@@ -11,7 +11,7 @@ struct segment_settings {
     const char *origin;
     struct dial_target hop;
     const struct forward_proxy *proxy; /* if set, it is asked for `hop.where` */
-    struct tls_context *tls;
+    struct tls_context *tls;           /* NULL: it is ready once it is connected */
     unsigned protocols;
     const struct hello *hello; /* with `trail`, if `protocols` has the channel */
     struct trail trail;
@@ -41,7 +41,7 @@ struct segment {
     struct dial *dial;
     struct nest nest;
     struct built_layers layers; /* the caller may take them */
-    struct pipe *pipe;          /* TLS; the caller may take it once the segment is ready */
+    struct pipe *pipe;          /* the caller may take it once the segment is ready */
     struct buf attestations;
 };
 

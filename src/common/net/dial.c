@@ -2,22 +2,25 @@
 #include "common/net/proxy_protocol.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "common/net/lookup.h"
 #include "common/net/socket.h"
 
 enum {
-    STAGGER_MS = 250
-}; /* RFC 8305 */
+    STAGGER_MS = 250, /* RFC 8305 */
+    BACKLOG_RETRY_MS = 10,
+};
 
 struct dial {
     struct dial_target target;
     struct task *owner;
     uint8_t order[HOPS_MAX];
     size_t tried; /* of the hops */
-    struct deadline patience;
+    struct deadline patience, deadline;
 
     /* For the one that is being tried. */
     struct lookup *lookup;
@@ -47,6 +50,8 @@ static void alternate_families(union address *addresses, size_t count)
 static bool start_where(struct dial *dial)
 {
     struct dial_target *target = &dial->target;
+    if (target->socket_path)
+        return true;
     if (target->socket) {
         dial->attempts[0] = *target->socket;
         *target->socket = NULL;
@@ -91,6 +96,8 @@ struct dial *dial_start(const struct dial_target *target, struct task *owner)
         dial_free(dial);
         return NULL;
     }
+    if (target->timeout_ms)
+        deadline_set(&dial->deadline, owner, target->timeout_ms);
     task_wake(owner);
     return dial;
 }
@@ -169,8 +176,30 @@ static enum io race(struct dial *dial, struct pipe **pipe)
     return pending ? IO_WAIT : IO_FAILED;
 }
 
+/* A Unix socket connects at once, or says that its backlog is full and gives nothing to wait on. */
+static enum io connect_path(struct dial *dial, struct pipe **pipe, struct error *error)
+{
+    const char *path = dial->target.socket_path;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && connect(fd, (const struct sockaddr *)&address, sizeof address) == 0)
+        return (*pipe = socket_pipe(fd, error)) ? IO_OK : IO_FAILED;
+    int cause = errno;
+    if (fd >= 0)
+        close(fd);
+    if (cause == EAGAIN) {
+        deadline_set(&dial->stagger, dial->owner, BACKLOG_RETRY_MS);
+        return IO_WAIT;
+    }
+    error_set(error, CHECK_CONNECT, "cannot connect to %s: %s", path, strerror(cause));
+    return IO_FAILED;
+}
+
 static enum io poll_where(struct dial *dial, struct pipe **pipe, struct error *error)
 {
+    if (dial->target.socket_path)
+        return connect_path(dial, pipe, error);
     if (dial->lookup) {
         enum io found =
             lookup_poll(dial->lookup, dial->addresses, DIAL_ADDRESSES_MAX, &dial->count, error);
@@ -208,7 +237,17 @@ enum io dial_poll(struct dial *dial, struct pipe **pipe, struct error *error)
         *error = latest;
     if (result == IO_FAILED && hops)
         error_prefix(error, "all %zu are dead", hops->count);
-    return result;
+    if (result != IO_WAIT || !dial->deadline.passed)
+        return result;
+    char text[HOST_PORT_TEXT_SIZE];
+    error_set(error, CHECK_TIMEOUT, "%s: timed out while connecting",
+              dial_target_text(&dial->target, text));
+    return IO_FAILED;
+}
+
+const char *dial_target_text(const struct dial_target *target, char text[HOST_PORT_TEXT_SIZE])
+{
+    return target->socket_path ? target->socket_path : host_port_text(&target->where, text);
 }
 
 const struct host_port *dial_where(const struct dial *dial)
@@ -218,7 +257,9 @@ const struct host_port *dial_where(const struct dial *dial)
 
 void dial_free(struct dial *dial)
 {
-    if (dial)
-        stop_where(dial);
+    if (!dial)
+        return;
+    stop_where(dial);
+    deadline_clear(&dial->deadline);
     free(dial);
 }

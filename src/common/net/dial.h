@@ -16,6 +16,8 @@ struct dial_target {
      * it, and leaves NULL. */
     struct pipe **socket;
 
+    /* If set, this Unix socket is dialled in place of `where`. */
+    const char *socket_path;
     /* If set, these are tried one after another, in place of `where`. */
     struct hops *hops;
 
@@ -32,16 +34,20 @@ struct dial_target {
 
     /* Unless it is zeroed, the connection starts with a PROXY header that says this. */
     struct endpoints announced;
+    uint64_t timeout_ms; /* for all of it; 0 for none */
 };
+
+/* What messages call it. It may return `text`. */
+const char *dial_target_text(const struct dial_target *target, char text[HOST_PORT_TEXT_SIZE]);
 
 struct dial;
 
-/* Looks the name up afresh and races its addresses, 250 ms apart, alternating families. It has no
- * deadline of its own. NULL for lack of memory. */
+/* Looks the name up afresh and races its addresses, 250 ms apart, alternating families. NULL for
+ * lack of memory. */
 struct dial *dial_start(const struct dial_target *target, struct task *owner);
 
-/* IO_OK once, with a pipe that the caller owns. Fails with CHECK_RESOLVE, CHECK_CONNECT or
- * the error of `allows`. */
+/* IO_OK once, with a pipe that the caller owns. Fails with CHECK_RESOLVE, CHECK_CONNECT,
+ * CHECK_TIMEOUT or the error of `allows`. */
 MUST_CHECK enum io dial_poll(struct dial *dial, struct pipe **pipe, struct error *error);
 
 /* What is being dialled, or was dialled last. */

@@ -12,7 +12,6 @@ struct target {
     const struct tunnel_rules *rules;
     unsigned *status;
     struct dial *dial;
-    struct deadline deadline;
     bool request_ended;
 };
 
@@ -52,7 +51,6 @@ static void stop_dialling(struct target *target)
 {
     dial_free(target->dial);
     target->dial = NULL;
-    deadline_clear(&target->deadline);
     task_cancel(&target->task);
 }
 
@@ -74,13 +72,9 @@ static void run(struct task *task)
     struct target *target = CONTAINER_OF(task, struct target, task);
     struct error *error = &target->exchange.error;
     struct pipe *pipe;
-    char text[HOST_PORT_TEXT_SIZE];
     enum io result = dial_poll(target->dial, &pipe, error);
-    if (result == IO_WAIT && !target->deadline.passed)
-        return;
     if (result == IO_WAIT)
-        error_set(error, CHECK_TIMEOUT, "%s did not answer in time",
-                  host_port_text(&target->where, text));
+        return;
     if (result == IO_OK)
         attach(target, pipe);
     stop_dialling(target);
@@ -98,10 +92,8 @@ static enum io unconnected(struct target *target)
 static enum io outcome(struct exchange *exchange, enum io result)
 {
     char text[HOST_PORT_TEXT_SIZE];
-    if (result == IO_FAILED) {
-        exchange->error = exchange->lower->error;
+    if (exchange_pass_up(exchange, result) == IO_FAILED)
         error_prefix(&exchange->error, "%s", host_port_text(&target_of(exchange)->where, text));
-    }
     return result;
 }
 
@@ -149,12 +141,11 @@ struct exchange *target_exchange(const struct host_port *where, const struct tun
     struct dial_target dial = {.where = *where,
                                .allows = rules ? allows : NULL,
                                .context = target,
-                               .announced = visit_announced(visit)};
+                               .announced = visit_announced(visit),
+                               .timeout_ms = visit->settings->connect_ms};
     if (rules && !rules_may_allow(rules, where))
         refuse(target, NULL, &target->exchange.error);
     else if (!(target->dial = dial_start(&dial, &target->task)))
         fail_memory(&target->exchange.error);
-    else
-        deadline_set(&target->deadline, &target->task, visit->settings->connect_ms);
     return &target->exchange;
 }
