@@ -3,30 +3,19 @@
 import random
 
 import pytest
-from harness import BUILD, HELLO, ORIGIN, free_port
+from dishonest import CHEAT, cheat
+from harness import HELLO, ORIGIN, free_port
 from origins import fronted
+from refusals import PARTIAL_FILE, PATH_REFUSED, RECORD_REFUSED, SEGMENT_REFUSED
 
-CHEAT, NEAR, FAR = "cheat.test", "near.test", "far.test"
+NEAR, FAR = "near.test", "far.test"
 BIG = random.Random(1).randbytes(1_000_000)
-PATH_REFUSED, SEGMENT_REFUSED, RECORD_REFUSED, PARTIAL_FILE = 120, 121, 122, 18
 
 
 @pytest.fixture
 def server(world):
     (world.www / "big").write_bytes(BIG)
     return world.server()
-
-
-def cheat(world, next_hop, trick, direction="response", allow=(), cert=None):
-    port, cert = free_port(), cert or world.ca.middlebox(CHEAT, allow)
-    command = [
-        BUILD / "tests" / "dishonest-middlebox",
-        trick,
-        direction,
-        port,
-        next_hop,
-    ]
-    return world.start(port, *command, cert.pem, cert.key, world.ca.pem)
 
 
 def among_honest(world, server, trick, direction="response", allow=(), **far):

@@ -3,33 +3,27 @@
 import fcntl
 import json
 import os
-import pty
 import re
 import resource
 import signal
 import socket
 import ssl
-import struct
 import subprocess
 import termios
 import threading
 from contextlib import contextmanager, suppress
 
 import pytest
-from harness import HELLO, ORIGIN, Authority, program, run, wait_until
+from harness import HELLO, ORIGIN, URL, Authority, program, run, wait_until
+from middleboxes import stamping
+from terminal import on_terminal
 
-URL = f"https://{ORIGIN}"
 PROTOCOLS = pytest.mark.parametrize("protocol", [[], ["--http1.1"]], ids=["h2", "http1"])
-STAMP = {"set-header": {"in": "response", "name": "via", "value": "waf"}}
 ECHO = """
     location /echo { return 200 "$request|$http_host|$http_user_agent|$http_accept|$http_x_a"; }
     location /auth { return 200 "$http_authorization"; }
     location /connection { return 200 "$connection "; }
 """
-
-
-def stamping(world, next_hop, **keys):
-    return world.middlebox(next_hop, allow=["response-header:via"], filters=[STAMP], **keys)
 
 
 def large_file(world, size=64 << 20):
@@ -72,39 +66,6 @@ def response(body, length=None, fields=b""):
         fields,
         body,
     )
-
-
-def on_terminal(world, via, path, *arguments, columns=80, stdout=False, **variables):
-    """The exit status, and what appeared on a terminal that is stderr, and stdout if asked."""
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    process = subprocess.Popen(
-        [program("client"), *world.trust(), "--via", str(via), *arguments, URL + path],
-        stdout=theirs if stdout else subprocess.DEVNULL,
-        stderr=theirs,
-        env={
-            **os.environ,
-            "LC_ALL": "C.UTF-8",
-            "TERM": "xterm",
-            "NO_COLOR": "",
-            **variables,
-        },
-    )
-    os.close(theirs)
-    shown = b""
-    with suppress(OSError):
-        while piece := os.read(ours, 65536):
-            shown += piece
-    os.close(ours)
-    return process.wait(), shown.decode().replace("\r\n", "\n")
-
-
-def test_help_fits_and_the_manual_has_each_option(request):
-    text = run(program("client"), "--help").stdout.decode()
-    manual = (request.path.parents[2] / "docs/client.md").read_text()
-    assert max(map(len, text.splitlines())) <= 80
-    assert set(re.findall(r"--[a-z][\w.-]*\w", text)) <= set(re.findall(r"--[\w.-]*\w", manual))
-    assert run(program("client"), "--version").stdout.startswith(b"hopseal-client ")
 
 
 @pytest.mark.parametrize(
@@ -402,20 +363,6 @@ def test_the_report_appends_and_goes_to_stderr(world):
         len(HELLO),
         ORIGIN,
     )
-
-
-def test_the_drawing_is_the_manuals(world, request):
-    waf = stamping(world, world.middlebox(world.server(), name="cache.test"))
-    arguments = ["-sv", "--require", "waf.test"]
-    _, plain = on_terminal(world, waf, "/hello.txt", *arguments, NO_COLOR="1")
-    manual = (request.path.parents[2] / "docs/client.md").read_text()
-    assert plain.strip() and plain.replace("MLKEM768", "") in manual  # OpenSSL 3.5 has that group
-
-    _, coloured = on_terminal(world, waf, "/hello.txt", *arguments)
-    assert coloured != plain == re.sub(r"\x1b\[[\d;]+m", "", coloured)
-    piped = world.fetch(waf, "/hello.txt", *arguments, env={**os.environ, "LC_ALL": "C"}).err
-    assert re.fullmatch(r"[ -~\n]+", piped)
-    assert re.findall(r"\w\w+", piped) == re.findall(r"\w\w+", plain)
 
 
 def test_the_drawing_of_plain_tls(world):

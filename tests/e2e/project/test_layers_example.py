@@ -3,7 +3,7 @@
 import shutil
 
 from harness import ROOT, free_port, json_lines, program, run, wait_until
-from test_examples import make_certificates, start
+from worked_examples import make_certificates, start
 
 
 def test_a_database_over_three_layers_with_the_outermost_peeled(world):

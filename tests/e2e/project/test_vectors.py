@@ -2,11 +2,9 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parents[2]
+from harness import ROOT
 
 
 def check(*arguments):

@@ -18,11 +18,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("HOPSEAL_BUILD", ROOT / "build")).resolve()
 # Without sanitizers, for tests that measure memory.
 RELEASE_BUILD = Path(os.environ.get("HOPSEAL_RELEASE_BUILD", BUILD)).resolve()
 ORIGIN = "origin.test"
+URL = f"https://{ORIGIN}"
 HELLO = b"hello from the origin\n"
 SANITIZER_EXIT = 99
 

@@ -1,6 +1,7 @@
 """Layers through middleboxes that pass them through, terminate the segment layer, or peel."""
 
 import pytest
+from dishonest import CHEAT, cheat
 from harness import ORIGIN, Authority, free_port, run
 from nesting import (
     GNUTLS,
@@ -12,7 +13,7 @@ from nesting import (
     peeler,
     server_with,
 )
-from test_dishonest import CHEAT, RECORD_REFUSED, cheat
+from refusals import RECORD_REFUSED
 from wire import Tap
 
 DMZ, EDGE = "dmz.test", "edge.test"

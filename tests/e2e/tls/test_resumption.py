@@ -13,9 +13,9 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from harness import HELLO, ORIGIN, program, run, wait_until
+from http2 import PREFACE, SETTINGS, data, frame, get, post
 from nesting import server_with
 from origins import OK, Origin, client_context, connect, field, fronted, read_to_end
-from test_http2_conformance import PREFACE, SETTINGS, data, frame, get, post
 from wire import Tap, block, extension, in_records, records
 
 GET = b"GET /hello.txt HTTP/1.1\r\nHost: origin.test\r\nConnection: close\r\n\r\n"
