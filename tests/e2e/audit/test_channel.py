@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import HELLO, ORIGIN, RELEASE_BUILD, program, wait_until
-from wire import Tap, records
+from tls_records import Tap, records
 
 AES_128, AES_256, CHACHA = (
     "TLS_AES_128_GCM_SHA256",

@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 import pytest
 from harness import BUILD, free_port, wait_until
 from origins import fronted
-from wire import Tap
+from tls_records import Tap
 
 CHEAT = "cheat.test"
 FIRST, SECOND = b"the first half of an upload, ", b"and the second"

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import HELLO, ORIGIN, free_port, program, run
-from wire import Tap, records
+from tls_records import Tap, records
 
 FORGED = b"forged\n"
 

@@ -4,7 +4,7 @@ import collections
 
 import pytest
 from harness import HELLO, ORIGIN, free_port, program, run
-from wire import connect, in_records, read_all, stock_client_hello
+from tls_records import connect, in_records, read_all, stock_client_hello
 
 LOCAL = ["127.0.0.0/8", "::1"]
 

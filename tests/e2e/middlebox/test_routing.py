@@ -10,7 +10,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from harness import HELLO, ORIGIN, Authority, Cert, free_port, program, run
-from wire import (
+from tls_records import (
     connect,
     extension,
     in_records,

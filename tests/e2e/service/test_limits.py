@@ -18,8 +18,8 @@ from operator_tools import (
     tcp,
     tls,
 )
+from tls_records import Tap
 from tunnelling import Target, connect, echo, forward, say
-from wire import Tap
 
 LIMIT, TIMEOUT = 'refusals_total{check="limit"}', 'failures_total{check="timeout"}'
 

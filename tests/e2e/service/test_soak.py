@@ -10,8 +10,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
+from aborting_relay import BODY_BYTES, STAGES, Cutter
 from application import nginx_backends
-from cutting import BODY_BYTES, STAGES, Cutter
 from harness import BUILD, HELLO, RELEASE_BUILD, wait_until
 from operator_tools import Admin, load, size
 

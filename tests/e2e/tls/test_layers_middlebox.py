@@ -14,7 +14,7 @@ from nesting import (
     server_with,
 )
 from refusals import RECORD_REFUSED
-from wire import Tap
+from tls_records import Tap
 
 DMZ, EDGE = "dmz.test", "edge.test"
 INNER = [{}, GNUTLS]

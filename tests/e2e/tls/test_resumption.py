@@ -16,7 +16,7 @@ from harness import HELLO, ORIGIN, program, run, wait_until
 from http2 import PREFACE, SETTINGS, data, frame, get, post
 from nesting import server_with
 from origins import OK, Origin, client_context, connect, field, fronted, read_to_end
-from wire import Tap, block, extension, in_records, records
+from tls_records import Tap, block, extension, in_records, records
 
 GET = b"GET /hello.txt HTTP/1.1\r\nHost: origin.test\r\nConnection: close\r\n\r\n"
 POST = b"POST /pay HTTP/1.1\r\nHost: origin.test\r\nContent-Length: 1\r\nConnection: close\r\n\r\n1"

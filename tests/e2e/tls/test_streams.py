@@ -5,7 +5,7 @@ import ssl
 import pytest
 from harness import ORIGIN
 from origins import OK, Origin, client_context
-from wire import connect
+from tls_records import connect
 
 
 class Layer:
