@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import HELLO, ORIGIN, RELEASE_BUILD, program, wait_until
-from tls_records import Tap, records
+from harness import HELLO, ORIGIN, RELEASE_BUILD, peak_memory, program, wait_until
+from tap import Tap
+from tls_records import records
 
 AES_128, AES_256, CHACHA = (
     "TLS_AES_128_GCM_SHA256",
@@ -189,11 +190,6 @@ def test_large_bodies_and_many_clients_at_once(world):
     assert digests == {hashlib.sha256(body).digest()}
 
 
-def peak_megabytes(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024
-
-
 def bytes_read(process):
     return int(Path(f"/proc/{process.pid}/io").read_text().split()[1])
 
@@ -229,8 +225,8 @@ def test_five_gigabytes_to_a_slow_reader_stay_under_32_megabytes(world):
                 "the server to stall",
             )
             assert history[-1] < got + 10**8
-        peaks = [peak_megabytes(each) for each in (client, *(d.process for d in world.listeners))]
+        peaks = [peak_memory(each) for each in (client, *(d.process for d in world.listeners))]
         while count := client.stdout.readinto(buffer):
             got += count
     assert (client.returncode, got) == (0, size)
-    assert max(peaks) < 32, peaks
+    assert max(peaks) < 32 << 20, peaks

@@ -6,11 +6,11 @@ from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
 import pytest
-from harness import BUILD, free_port, wait_until
+from dishonest import CHEAT, cheat
+from harness import free_port, wait_until
 from origins import fronted
-from tls_records import Tap
+from tap import Tap
 
-CHEAT = "cheat.test"
 FIRST, SECOND = b"the first half of an upload, ", b"and the second"
 
 
@@ -49,12 +49,6 @@ def measured(request):
     return request.param
 
 
-def cheat(world, next_hop, trick):
-    port, cert = free_port(), world.ca.middlebox(CHEAT)
-    command = [BUILD / "tests" / "dishonest-middlebox", trick, "request", port, next_hop]
-    return world.start(port, *command, cert.pem, cert.key, world.ca.pem)
-
-
 @contextmanager
 def uploading(proxy, backend, measured):
     """Sends two DATA records, and gives the connection on which the answer will come. The second
@@ -80,13 +74,15 @@ def assert_truncated_by_the_cheat(server):
 
 
 def test_without_the_trick_the_backend_stores_the_upload(world, backend, server, measured):
-    with uploading(world.proxy(cheat(world, server, "none")), backend, measured) as connection:
+    with uploading(
+        world.proxy(cheat(world, server, "none", "request")), backend, measured
+    ) as connection:
         assert (connection.getresponse().status, backend.status()) == (201, 201)
     assert backend.file.read_bytes() == FIRST + SECOND
 
 
 def test_a_backend_never_gets_a_cut_upload_as_a_whole_one(world, backend, server, measured):
-    first = cheat(world, server, "truncate")
+    first = cheat(world, server, "truncate", "request")
     with uploading(world.proxy(first), backend, measured) as connection:
         assert backend.status() >= 400 and not backend.file.exists()
         assert_truncated_by_the_cheat(server)
@@ -97,7 +93,7 @@ def test_a_backend_never_gets_a_cut_upload_as_a_whole_one(world, backend, server
 def test_the_client_of_a_cut_upload_fails(world):
     (world.folder / "upload").write_bytes(bytes(200_000))
     with fronted(world, "server") as (server, origin), ThreadPoolExecutor() as pool:
-        first = cheat(world, server, "truncate")
+        first = cheat(world, server, "truncate", "request")
         client = pool.submit(world.fetch, first, "/", "--data-binary", "@upload")
         try:
             assert_truncated_by_the_cheat(server)

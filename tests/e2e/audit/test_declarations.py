@@ -1,7 +1,6 @@
 """A gateway declares what it does, and every party logs what it knows."""
 
 import pytest
-from application import running_application
 from harness import BUILD, HELLO, ORIGIN, Authority, free_port, run
 from nesting import fetch_with, server_with
 from origins import Origin, gateway
@@ -36,12 +35,6 @@ def changes(report):
 def drawn(result):
     """The drawing as one line, without its frames."""
     return " ".join(result.err.translate(str.maketrans("", "", "│|")).split())
-
-
-@pytest.fixture
-def app():
-    with running_application() as application:
-        yield application
 
 
 # ---- Before a stock server ----

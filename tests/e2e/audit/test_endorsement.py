@@ -1,6 +1,7 @@
 """A site vouches for a middlebox of its own."""
 
 import pytest
+from configuration import site_error
 from harness import HELLO, ORIGIN, Authority, Cert, free_port, program, run
 
 IN_RESPONSE = {"set-header": {"in": "response", "name": "via", "value": "cdn"}}
@@ -180,7 +181,4 @@ def test_what_cannot_be_endorsed(world, cdn_ca):
         ([cert.pem] * 2, "endorsed twice"),
         ([cert.pem] * 33, "at most 32"),
     ]:
-        path = world.write_config({"listen": "127.0.0.1:1", "sites": [world.site(endorse=files)]})
-        done = run(program("server"), "-c", path, "--check", text=True)
-        assert done.returncode == 2
-        assert text in done.stderr
+        assert text in site_error(world, endorse=files)

@@ -1,14 +1,9 @@
 """Both sides of the limit on the size of a site's endorsements."""
 
-from harness import HELLO, program, run
+from configuration import site_error
+from harness import HELLO
 
 MOST_BYTES = 32 * 1024
-
-
-def check(world, certs):
-    site = world.site(endorse=[cert.pem for cert in certs])
-    config = world.write_config({"listen": "127.0.0.1:1", "sites": [site]})
-    return run(program("server"), "-c", config, "--check", text=True)
 
 
 def endorsed_in(world, size, name):
@@ -24,5 +19,5 @@ def test_endorsements_take_32_kib(world):
     assert world.fetch(world.server(endorse=[cert.pem for cert in certs])).out == HELLO
 
     certs[0] = endorsed_in(world, MOST_BYTES // 4 + 1, "cdn0.test")
-    done = check(world, certs)
-    assert done.returncode == 2 and "names and permissions pass 32768 bytes" in done.stderr
+    error = site_error(world, endorse=[cert.pem for cert in certs])
+    assert "names and permissions pass 32768 bytes" in error

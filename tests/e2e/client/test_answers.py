@@ -1,18 +1,11 @@
 """What the client makes of a response that is a middlebox's, or that a middlebox brought about."""
 
 import pytest
-from application import running_application
 from harness import HELLO, ORIGIN, run
 from origins import gateway
 
 OTHER = "other.test"
 TOLD = "hopseal-client: warning: waf.test answered"
-
-
-@pytest.fixture
-def app():
-    with running_application() as application:
-        yield application
 
 
 def blocking(world, next_hop, **block):

@@ -7,13 +7,13 @@ import re
 import resource
 import signal
 import socket
-import ssl
 import subprocess
 import termios
 import threading
 from contextlib import contextmanager, suppress
 
 import pytest
+from connections import server_context
 from harness import HELLO, ORIGIN, URL, Authority, program, run, wait_until
 from middleboxes import stamping
 from terminal import on_terminal
@@ -36,8 +36,7 @@ def large_file(world, size=64 << 20):
 def scripted(world, *connections):
     """An HTTPS server for responses that no real one gives on demand. On each connection it answers
     each request with the next bytes of a list, or stalls at None, and then closes."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(world.ca.server().pem, world.ca.server().key)
+    context = server_context(world.ca.server())
 
     def serve():
         for replies in connections:

@@ -7,21 +7,13 @@ import re
 import subprocess
 import threading
 import time
-from pathlib import Path
 
 import pytest
-from application import running_application
-from harness import HELLO, ORIGIN, RELEASE_BUILD, free_port, program
-from tunnelling import inner_layers
+from harness import HELLO, ORIGIN, RELEASE_BUILD, URL, free_port, peak_memory, program
+from nesting import inner_layers
+from stock_proxies import squid
 
-URL = f"https://{ORIGIN}"
 BODY = bytes(range(256)) * 2000
-
-
-@pytest.fixture
-def app():
-    with running_application() as application:
-        yield application
 
 
 def front(world, app, **keys):
@@ -121,8 +113,7 @@ def test_an_upload_streams_in_flat_memory_while_the_response_is_read(world):
             writer.start()
             assert len(client.stdout.read(size)) == size
             writer.join()
-            status = Path(f"/proc/{client.pid}/status").read_text()
-            return int(status.split("VmHWM:")[1].split()[0]) * 1024
+            return peak_memory(client)
 
         try:
             before = echo(8 << 20)
@@ -237,25 +228,16 @@ def test_a_retry_never_repeats_output(world, app):
 
 
 def test_squid_as_the_proxy(world):
-    server, port, config = world.server(), free_port(), world.file("squid.conf")
-    config.write_text(f"""
-        http_port 127.0.0.1:{port}
-        acl known req_header Proxy-Authorization ^Basic.{base64.b64encode(b"u:p@ss").decode()}$
-        http_access allow known
-        http_access deny all
-        dns_nameservers 127.0.0.1
-        visible_hostname squid.test
-        pid_filename none
-        access_log none
-        cache_log /dev/null
-        pinger_enable off
-        shutdown_lifetime 0 seconds
-    """)
-    squid = world.start(port, "squid", "-N", "-n", f"hopseal{port}", "-f", config)
+    password = base64.b64encode(b"u:p@ss").decode()
+    known = f"acl known req_header Proxy-Authorization ^Basic.{password}$"
+    server, proxy = (
+        world.server(),
+        squid(world, f"{known}\nhttp_access allow known\nhttp_access deny all"),
+    )
     (world.www / "file").write_bytes(BODY * 8)
-    result = world.fetch(server, "/file", "-x", f"http://u:p%40ss@{squid}")
+    result = world.fetch(server, "/file", "-x", f"http://u:p%40ss@{proxy}")
     assert (result.out, result.report["verdict"]) == (BODY * 8, "audited")
-    result = world.fetch(server, "/file", "-x", f"u:secret@{squid}")
+    result = world.fetch(server, "/file", "-x", f"u:secret@{proxy}")
     assert result.code == 56 and "403" in result.err and "secret" not in result.err
 
 

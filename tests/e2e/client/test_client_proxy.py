@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from application import running_application
 from harness import HELLO, ORIGIN, free_port, program, run
+from middleboxes import stamping
 
 PROTOCOLS = pytest.mark.parametrize("protocol", ["--http1.1", "--http2-prior-knowledge"])
 
@@ -17,8 +18,7 @@ def curl(proxy, path="/hello.txt", *arguments, **options):
 
 @PROTOCOLS
 def test_a_program_gets_an_audited_exchange(world, protocol):
-    stamp = {"set-header": {"in": "response", "name": "via", "value": "waf"}}
-    waf = world.middlebox(world.server(), allow=["response-header:via"], filters=[stamp])
+    waf = stamping(world, world.server())
     proxy = world.proxy(waf, "--require", "waf.test", "-v")
     assert curl(proxy, "/hello.txt?a=1", protocol).stdout == HELLO
     (report,) = proxy.reports()

@@ -1,8 +1,6 @@
 """An impostor whose certificate the client's anchors accept, against pins, known origins and a
 second path."""
 
-import base64
-import hashlib
 import os
 import random
 import socket
@@ -11,8 +9,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from certificates import pin, public_key
 from harness import HELLO, ORIGIN, free_port, program, run
-from tls_records import Tap, records
+from tap import Tap
+from tls_records import records
 
 FORGED = b"forged\n"
 
@@ -21,14 +21,6 @@ def impostor(world, key_type="p384", **keys):
     (root := world.file("forged")).mkdir()
     (root / "hello.txt").write_bytes(FORGED)
     return world.server(cert=world.ca.server(key_type=key_type), root=root, **keys)
-
-
-def public_key(cert, form="DER"):
-    return run("openssl", "pkey", "-in", cert.key, "-pubout", "-outform", form).stdout
-
-
-def pin(cert):
-    return "sha256//" + base64.b64encode(hashlib.sha256(public_key(cert)).digest()).decode()
 
 
 def requests_to(server):

@@ -6,14 +6,15 @@ import os
 import random
 
 import pytest
+from certificates import bundle
 from harness import BUILD, HELLO, ORIGIN, Authority, Result, free_port, json_lines, program, run
+from middleboxes import stamping
 from nesting import inside, keys_of, peeler, server_with
 
 CLIENT = BUILD / "tests" / "policy-client"
 URL = f"https://{ORIGIN}/hello.txt"
 AES128, AES256 = "TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384"
 CHACHA = "TLS_CHACHA20_POLY1305_SHA256"
-VIA = {"set-header": {"in": "response", "name": "via", "value": "waf"}}
 
 
 def write_rules(path, rules):
@@ -54,11 +55,6 @@ class Machine:
 @pytest.fixture
 def machine(world):
     return Machine(world)
-
-
-@pytest.fixture
-def stranger(world):
-    return Authority(world.folder / "stranger", "Stranger CA")
 
 
 def assert_served(result):
@@ -285,7 +281,7 @@ def test_no_responder_may_leave_out_a_required_middlebox(world, machine):
 
 
 def test_read_only_reaches_the_records(world, machine):
-    waf = world.middlebox(world.server(), allow=["response-header:via"], filters=[VIA])
+    waf = stamping(world, world.server())
     assert machine.fetch(waf).report["modifications"]
     machine.rule({"read-only": True})
     machine.assert_refused(machine.fetch(waf, "--no-read-only"), 122, "read-only")
@@ -403,8 +399,7 @@ def test_no_flags_or_files_accept_what_the_machine_refuses(world, machine, stran
         "cacert": world.ca.pem,
         "middlebox-ca": world.ca.pem,
     }
-    both = world.file("both.pem")
-    both.write_text(world.ca.pem.read_text() + stranger.pem.read_text())
+    both = bundle(world, world.ca, stranger)
     lax = {"tlsv1.2": True, "require-audit": False, "allow-partial": True, "require": []}
     lax |= {"cacert": both, "middlebox-ca": both}
     server, stock = world.server(), world.nginx()

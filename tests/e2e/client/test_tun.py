@@ -1,11 +1,10 @@
 """IP packets through `tun`, between network namespaces that are made here."""
 
 import os
-import subprocess
 
 import pytest
-from harness import ORIGIN, Listener, program, run, wait_until
-from tunnelling import inner_layers
+from harness import ORIGIN, program, run, wait_until
+from nesting import inner_layers
 
 
 def can_make_devices():
@@ -30,12 +29,8 @@ class Host:
         self.ip("link set lo up")
 
     def start(self, *command, until=""):
-        output = self.world.file("host.log")
-        with output.open("wb") as sink:
-            words = [str(word) for word in (*self.enter, *command)]
-            process = subprocess.Popen(words, stdout=sink, stderr=sink, start_new_session=True)
-        started = Listener(process, 0, output)
-        self.world.listeners.append(started)
+        started = self.world.spawn(0, *self.enter, *command)
+        process, output = started.process, started.output
         wait_until(lambda: until in output.read_text() or process.poll() is not None, until)
         assert until in output.read_text()
         return started

@@ -11,22 +11,13 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import HELLO, ORIGIN, free_port, is_listening, program, run, wait_until
-from origins import client_context, gateway
-from origins import connect as tls_connect
-from tunnelling import (
-    PATIENCE,
-    Target,
-    connect,
-    converse,
-    echo,
-    forward,
-    inner_layers,
-    local,
-    read_all,
-    reset,
-    say,
-)
+from configuration import site_error
+from connections import connect, connect_tls, read_all, reset
+from harness import HELLO, ORIGIN, free_port, is_listening, run, wait_until
+from nesting import inner_layers
+from origins import gateway
+from stock_proxies import squid
+from tunnelling import PATIENCE, Target, converse, echo, forward, local, say
 
 BULK = random.Random(3).randbytes(6 << 20)
 
@@ -117,7 +108,7 @@ def test_a_gateway_delivers_an_upload_whose_client_has_left(world):
     with Target(only_listen) as target:
         server = world.server(tunnels=[str(target)])
         edge = gateway(world, server)
-        with tls_connect(client_context(world), edge) as peer:
+        with connect_tls(world, edge) as peer:
             peer.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
             assert read_all(peer).startswith(b"HTTP/1.1 200")
             with frozen(server):
@@ -293,9 +284,7 @@ def test_a_site_with_only_tunnels_serves_no_page(world):
     ],
 )
 def test_a_bad_site_is_explained(world, keys, words):
-    config = world.write_config({"listen": "127.0.0.1:1", "sites": [world.site(root=None, **keys)]})
-    done = run(program("server"), "-c", config, "--check")
-    assert done.returncode == 2 and words in done.stderr.decode()
+    assert words in site_error(world, root=None, **keys)
 
 
 # ---- SOCKS ----
@@ -421,22 +410,9 @@ def test_redis_through_three_layers(world, entry):
 
 
 def test_curl_to_squid_through_two_layers(world, entry):
-    port, config = free_port(), world.file("squid.conf")
-    config.write_text(f"""
-        http_port 127.0.0.1:{port}
-        http_access allow localhost
-        dns_nameservers 127.0.0.1
-        visible_hostname squid.test
-        pid_filename none
-        access_log none
-        cache_log /dev/null
-        cache deny all
-        pinger_enable off
-        shutdown_lifetime 0 seconds
-    """)
-    squid = world.start(port, "squid", "-N", "-n", f"hopseal{port}", "-f", config)
+    proxy = squid(world, "http_access allow localhost")
     layers, arguments = inner_layers(world, 1)
-    client = forward(world, entry(backend=f"tcp://{squid}", layers=layers), squid, *arguments)
+    client = forward(world, entry(backend=f"tcp://{proxy}", layers=layers), proxy, *arguments)
     with Target(web_page) as target:
         done = run("curl", "-sSi", "-x", f"http://{client}", f"http://{target}/")
     assert done.stdout.endswith(HELLO) and b"squid.test" in done.stdout

@@ -1,8 +1,9 @@
 """HTTP/1.1 by the rules of RFC 9112 that request smuggling and response splitting break."""
 
 import pytest
+from connections import client_context, handshake, read_to_end
 from harness import World
-from origins import OK, client_context, connect, field, fronted, read_to_end
+from origins import OK, field, fronted
 
 HIDDEN = b"GET /hidden HTTP/1.1\r\nHost: origin.test\r\n\r\n"
 LAST = b"GET /last HTTP/1.1\r\nHost: origin.test\r\nConnection: close\r\n\r\n"
@@ -30,7 +31,7 @@ def origin(running):
 @pytest.fixture
 def send(running):
     def send(data):
-        with connect(client_context(running[0]), running[1]) as connection:
+        with handshake(client_context(running[0]), running[1]) as connection:
             connection.sendall(data)
             return read_to_end(connection)
 

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 from application import running_application
+from connections import client_context, connect_tls, handshake
 from harness import World
 from http2 import (
     ACK,
@@ -40,7 +41,7 @@ from http2 import (
     setting,
     u32,
 )
-from origins import client_context, connect, field, fronted, gateway
+from origins import field, fronted, gateway
 
 MAX_WINDOW = 2**31 - 1
 HIDDEN = b"GET /hidden HTTP/1.1\r\nHost: origin.test\r\n\r\n"
@@ -62,7 +63,7 @@ def running(request, tmp_path_factory, authority):
 
 @pytest.fixture
 def silent_peer(running):
-    with connect(*running[:2]) as connection:
+    with handshake(*running[:2]) as connection:
         peer = Peer(connection)
         with peer.stream:
             yield peer
@@ -266,10 +267,8 @@ def test_8_1_an_upload_that_was_answered_unread_gets_its_window_back(world):
         authoriser.answer = lambda handler, seen: (arrived.wait(30), handler.reply(401))
         filters = [{"ask": {"url": authoriser.url}}]
         front = gateway(world, world.server(), ["respond"], filters=filters)
-        with connect(client_context(world, "h2"), front) as connection:
-            peer = Peer(connection)
-            peer.send(PREFACE + frame(SETTINGS))
-            peer.until(SETTINGS)
+        with connect_tls(world, front, "h2") as connection:
+            peer = Peer(connection).greet()
             peer.send(frame(SETTINGS, flags=ACK) + post(("content-length", "1000000")))
             peer.send(data(bytes(16384), end=False) * 16 + frame(PING, 0, bytes(8)))
             peer.until(PING)

@@ -1,13 +1,10 @@
 """One page in headless Chromium, through a middlebox that rewrites it."""
 
-import base64
-import hashlib
 import os
 import shutil
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+from certificates import pin
 from harness import ORIGIN, run
 from origins import gateway
 
@@ -30,12 +27,6 @@ FILES = {
 }
 
 
-def key_hash(cert):
-    key = x509.load_pem_x509_certificate(cert.pem.read_bytes()).public_key()
-    digest = hashlib.sha256(key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo))
-    return base64.b64encode(digest.digest()).decode()
-
-
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
 def test_a_page_with_sub_resources(world):
     for name, text in FILES.items():
@@ -43,13 +34,14 @@ def test_a_page_with_sub_resources(world):
     server = world.server()
     redact = {"replace-body": {"in": "response", "find": "secret", "with": "public"}}
     front = gateway(world, server, ["response-body"], filters=[redact])
+    key_hash = pin(world.ca.server()).removeprefix("sha256//")
     done = run(
         *("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run"),
         *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
         *(["--no-sandbox"] if os.geteuid() == 0 else []),
         f"--user-data-dir={world.file('profile')}",
         f"--host-resolver-rules=MAP {ORIGIN} {front}, MAP * ~NOTFOUND",
-        f"--ignore-certificate-errors-spki-list={key_hash(world.ca.server())}",
+        f"--ignore-certificate-errors-spki-list={key_hash}",
         *("--no-proxy-server", "--dump-dom", f"https://{ORIGIN}/"),
     )
     assert b"<title>123px|45|hello from the origin|h2</title>" in done.stdout, done.stderr

@@ -19,8 +19,9 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 import websockets
+from connections import client_context, handshake
 from harness import HELLO, ORIGIN, World, free_port, run, wait_until
-from origins import Origin, client_context, connect, gateway, read_head
+from origins import Origin, gateway, read_head
 
 BIG = random.Random(1).randbytes(12 << 20)
 
@@ -113,7 +114,7 @@ class Chain:
     def open(self, entry):
         """A socket for HTTP/1.1, and the host to ask it for."""
         if entry == "gateway":
-            return connect(client_context(self.world), self.gateway), ORIGIN
+            return handshake(client_context(self.world), self.gateway), ORIGIN
         return socket.create_connection(("127.0.0.1", self.proxy.port), 30), self.proxy.address
 
 

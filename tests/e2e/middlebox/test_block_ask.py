@@ -5,15 +5,11 @@ import threading
 
 import pytest
 from application import nginx_backends, running_application
-from harness import HELLO, ORIGIN, Authority, free_port, program, run, wait_until
+from configuration import route_error
+from harness import HELLO, ORIGIN, Authority, free_port, run, wait_until
+from middleboxes import site_keys
 
 USER = ["respond", "request-header:remote-user"]
-
-
-@pytest.fixture
-def app():
-    with running_application() as application:
-        yield application
 
 
 @pytest.fixture
@@ -221,9 +217,7 @@ def curl_by(world, request):
     """Gives a function that starts a middlebox, and returns one that runs curl through it."""
 
     def start(app, *filters):
-        site = world.ca.server(key_type="p384")
-        keys = {"site_cert": site.pem, "site_key": site.key, "allow": ["gateway", *USER]}
-        waf = guard(world, app, *filters, **keys)
+        waf = guard(world, app, *filters, allow=["gateway", *USER], **site_keys(world))
         quiet = ["-o", world.file("body"), "-w", "%{http_code}"]
         if request.param != "proxy":
             version = request.param.split()[1]
@@ -298,9 +292,4 @@ URL = "http://127.0.0.1:1/"
     ],
 )
 def test_a_bad_filter_is_named(world, allow, item, words):
-    cert = world.ca.middlebox(allow=allow)
-    route = world.route("127.0.0.1:1", filters=[item])
-    config = world.write_config({"listen": 1, "cert": cert.pem, "key": cert.key, "routes": [route]})
-    done = run(program("middlebox"), "-c", config, "--check")
-    assert done.returncode == 2
-    assert words in done.stderr.decode()
+    assert words in route_error(world, allow, filters=[item])

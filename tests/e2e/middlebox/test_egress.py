@@ -3,8 +3,10 @@
 import collections
 
 import pytest
-from harness import HELLO, ORIGIN, free_port, program, run
-from tls_records import connect, in_records, read_all, stock_client_hello
+from configuration import route_error
+from connections import answer_to
+from harness import HELLO, ORIGIN, free_port, run
+from tls_records import in_records, stock_client_hello
 
 LOCAL = ["127.0.0.0/8", "::1"]
 
@@ -63,17 +65,11 @@ def test_from(world):
     assert world.curl(waf, "/hello.txt", "--interface", "127.0.0.3").out == HELLO
 
 
-def exchange(proxy, data):
-    with connect(proxy) as connection:
-        connection.sendall(data)
-        return read_all(connection)
-
-
 def test_the_sni_has_to_be_the_connects_host(world, server):
     proxy = egress(world, server, next=server.address)
     head = f"CONNECT allowed.test:{server.port} HTTP/1.1\r\n\r\n".encode()
     for name in ("localhost", None):
-        answer = exchange(proxy, head + in_records(stock_client_hello(name)))
+        answer = answer_to(proxy, head + in_records(stock_client_hello(name)))
         assert answer.startswith(b"HTTP/1.1 200") and answer.endswith(
             bytes([21, 3, 3, 0, 2, 2, 112])
         )
@@ -89,7 +85,7 @@ def test_the_sni_has_to_be_the_connects_host(world, server):
     ],
 )
 def test_bad_connects(world, server, head, status):
-    assert exchange(egress(world, server), head).split()[1] == status
+    assert answer_to(egress(world, server), head).split()[1] == status
 
 
 @pytest.mark.parametrize("mode", ["terminate", "passthrough"])
@@ -126,8 +122,4 @@ def test_a_list_of_next_hops_takes_turns_and_skips_the_dead(world, mode):
     ],
 )
 def test_bad_routes(world, route, words):
-    cert = world.ca.middlebox()
-    config = {"cert": cert.pem, "key": cert.key, "routes": [world.route("127.0.0.1:1", **route)]}
-    path = world.write_config({"listen": "127.0.0.1:1", **config})
-    done = run(program("middlebox"), "-c", path, "--check", text=True)
-    assert done.returncode == 2 and words in done.stderr, done.stderr
+    assert words in route_error(world, **route)

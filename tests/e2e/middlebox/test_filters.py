@@ -4,7 +4,8 @@ import random
 
 import pytest
 from application import running_application
-from harness import BUILD, HELLO, program, run
+from configuration import route_error
+from harness import BUILD, HELLO
 from origins import fronted
 
 
@@ -133,21 +134,9 @@ def test_an_encoded_body_cannot_slip_past_replace_body(world):
 
 
 def test_a_filter_beyond_the_certificate_is_a_configuration_error(world):
-    cert = world.ca.middlebox(allow=["request-header:via"])
     filters = [{"add-header": {"in": "response", "name": "Via", "value": "waf"}}]
-    routes = [world.route("127.0.0.1:9443", filters=filters)]
-    config = world.write_config(
-        {
-            "listen": "127.0.0.1:8443",
-            "cert": cert.pem,
-            "key": cert.key,
-            "routes": routes,
-        }
-    )
-    done = run(program("middlebox"), "-c", config, "--check", text=True)
-    assert done.returncode == 2
-    assert done.stderr.count(f"{config}:") == 1
-    assert "--allow response-header:via" in done.stderr
+    error = route_error(world, ["request-header:via"], filters=filters)
+    assert "--allow response-header:via" in error
 
 
 def replacing(*pairs):

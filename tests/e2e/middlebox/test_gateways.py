@@ -1,23 +1,15 @@
 """Middleboxes beside stock peers, and client certificates through them."""
 
 import pytest
-from harness import HELLO, ORIGIN, Authority, free_port, run
+from certificates import as_client
+from harness import HELLO, ORIGIN, free_port, run
+from middleboxes import site_keys
 from origins import Origin, field
 
 VIA = {"set-header": {"in": "response", "name": "via", "value": "waf for $client_name"}}
 REDACT = {"replace-body": {"in": "response", "find": "origin", "with": "[place]"}}
 REDACTED = HELLO.replace(b"origin", b"[place]")
 FILTERING = ["gateway", "response-header:via", "response-body"]
-
-
-def site_keys(world, *names):
-    """A certificate for the origin with a key of its own."""
-    cert = world.ca.server(*(names or [ORIGIN]), key_type="p384")
-    return {"site_cert": cert.pem, "site_key": cert.key}
-
-
-def as_client(cert):
-    return ["--cert", cert.pem, "--key", cert.key]
 
 
 def roles(report):
@@ -94,8 +86,7 @@ def test_a_stock_client_without_sni(world):
     assert world.curl(waf, origin="127.0.0.1").out == HELLO
 
 
-def test_a_dead_or_untrusted_origin_is_a_502(world):
-    stranger = Authority(world.folder / "stranger", "Stranger CA")
+def test_a_dead_or_untrusted_origin_is_a_502(world, stranger):
     for origin, check in (
         (f"127.0.0.1:{free_port()}", "connect"),
         (world.nginx(cert=stranger.server()), "origin-certificate"),
@@ -143,8 +134,7 @@ def test_a_gateway_passes_on_no_claim_of_our_client(world, believed):
     assert field(origin.heads[0], b"x-forwarded-for") == (b"127.0.0.1" if believed else None)
 
 
-def test_the_client_judges_hearsay_itself(world):
-    stranger = Authority(world.folder / "stranger", "Stranger CA")
+def test_the_client_judges_hearsay_itself(world, stranger):
     nginx = world.nginx(cert=stranger.server())
     trusting = world.middlebox(nginx, allow=["gateway"], origin_ca=stranger.pem)
     assert world.fetch(trusting, "/hello.txt", "--allow-partial").code == 60
@@ -218,8 +208,7 @@ def test_a_client_certificate_reaches_the_server_through_middleboxes(world):
 
 @pytest.mark.parametrize("where", ["site", "route"])
 @pytest.mark.parametrize("auth", ["require", "optional"])
-def test_which_clients_get_in(world, where, auth):
-    stranger = Authority(world.folder / "stranger", "Stranger CA")
+def test_which_clients_get_in(world, where, auth, stranger):
     keys = {"client_ca": world.ca.pem, "client_auth": auth, "client_names": ["Alice"]}
     if where == "site":
         door = world.server(**keys)

@@ -2,22 +2,15 @@
 
 import datetime
 import socket
-import ssl
 import threading
 import time
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from harness import HELLO, ORIGIN, Authority, Cert, free_port, program, run
-from tls_records import (
-    connect,
-    extension,
-    in_records,
-    read_all,
-    records,
-    stock_client_hello,
-)
+from certificates import signed_again
+from configuration import config_error, route_error
+from connections import answer_to, connect, connect_tls, read_all
+from harness import HELLO, ORIGIN, free_port, program, run
+from tls_records import extension, in_records, records, stock_client_hello
 
 UNRECOGNIZED_NAME, HANDSHAKE_FAILURE = 112, 40
 HELLO_EXTENSION = 0xFF48
@@ -112,12 +105,6 @@ def test_refuse_and_no_route(world):
         assert (result.code, result.error["check"]) == (35, "route")
         assert "waf.test" in result.err and words in result.err
         assert world.curl(waf, origin=origin).code == 35
-
-
-def answer_to(listener, data):
-    with connect(listener) as connection:
-        connection.sendall(data)
-        return read_all(connection)
 
 
 def test_greetings_that_are_refused(world):
@@ -270,27 +257,10 @@ def test_a_next_hop_that_dies_during_a_response_is_named(world):
 
 def expired(world, cert):
     """The same certificate, but valid only in 2020."""
-    old = x509.load_pem_x509_certificate(cert.pem.read_bytes())
-    builder = x509.CertificateBuilder(
-        old.issuer,
-        old.subject,
-        old.public_key(),
-        x509.random_serial_number(),
-        datetime.datetime(2020, 1, 1),
-        datetime.datetime(2020, 2, 1),
-        list(old.extensions),
-    )
-    ca_key = serialization.load_pem_private_key(world.ca.key.read_bytes(), None)
-    new = Cert(world.file("expired"))
-    new.pem.write_bytes(
-        builder.sign(ca_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
-    )
-    new.key.write_bytes(cert.key.read_bytes())
-    return new
+    return signed_again(world, cert, datetime.datetime(2020, 1, 1), datetime.datetime(2020, 2, 1))
 
 
-def test_a_bad_origin_certificate_is_named_from_any_distance(world):
-    stranger = Authority(world.folder / "stranger", "Stranger CA")
+def test_a_bad_origin_certificate_is_named_from_any_distance(world, stranger):
     for cert, words in (
         (world.ca.server("wrong.test"), "wrong.test"),
         (expired(world, world.ca.server()), "expired"),
@@ -305,8 +275,7 @@ def test_a_bad_origin_certificate_is_named_from_any_distance(world):
     assert world.fetch(world.middlebox(server, origin_ca=stranger.pem)).code == 60
 
 
-def test_a_bad_middlebox_certificate_is_named_from_any_distance(world):
-    stranger = Authority(world.folder / "stranger", "Stranger CA")
+def test_a_bad_middlebox_certificate_is_named_from_any_distance(world, stranger):
     server = world.server()
     for cert, words in (
         (expired(world, world.ca.middlebox("bad.test")), "expired"),
@@ -340,10 +309,7 @@ def test_a_terminating_route_refuses_stock_peers(world):
 
 
 def test_a_clean_end_has_a_close_notify(world):
-    context = ssl.create_default_context(cafile=world.ca.pem)
-    with context.wrap_socket(
-        connect(world.server()), server_hostname=ORIGIN, suppress_ragged_eofs=False
-    ) as tls:
+    with connect_tls(world, world.server(), alpn=None, suppress_ragged_eofs=False) as tls:
         tls.sendall(b"GET /hello.txt HTTP/1.0\r\n\r\n")
         assert read_all(tls).endswith(HELLO)
 
@@ -365,14 +331,7 @@ def test_a_clean_end_has_a_close_notify(world):
     ],
 )
 def test_bad_routes(world, route, words):
-    cert = world.ca.middlebox()
-    routes = [world.route("127.0.0.1:1", **route)]
-    path = world.write_config(
-        {"listen": "127.0.0.1:1", "cert": cert.pem, "key": cert.key, "routes": routes}
-    )
-    done = run(program("middlebox"), "-c", path, "--check", text=True)
-    assert done.returncode == 2
-    assert done.stderr.startswith(f"{path}:") and words in done.stderr
+    assert words in route_error(world, **route)
 
 
 def test_bad_sites(world):
@@ -381,6 +340,4 @@ def test_bad_sites(world):
         ([world.site(require=["waf.test"], middlebox_ca=None)], "needs middlebox-ca"),
         ([world.site(cert=world.ca.middlebox())], "middlebox's certificate"),
     ):
-        path = world.write_config({"listen": "127.0.0.1:1", "sites": sites})
-        done = run(program("server"), "-c", path, "--check", text=True)
-        assert done.returncode == 2 and words in done.stderr
+        assert words in config_error(world, "server", {"sites": sites})

@@ -8,6 +8,7 @@ import ssl
 from pathlib import Path
 
 import pytest
+from certificates import openssl
 from harness import HELLO, ORIGIN, Authority, Cert, program, run
 
 KEY_TYPES = ["p256", "p384", "ed25519", "rsa"]
@@ -22,12 +23,6 @@ def cert(*arguments, code=0, **options):
     done = run(program("middlebox"), "cert", *arguments, text=True, **options)
     assert done.returncode == code, done.stderr
     return done.stderr if code else done.stdout
-
-
-def openssl(*arguments):
-    done = run("openssl", *arguments)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def files():

@@ -4,6 +4,8 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from certificates import as_client, bundle, openssl
+from configuration import site_error
 from harness import HELLO, ORIGIN, Authority, Cert, program, run, wait_until
 from socket_daemon import Daemon
 from socket_program import dial, failure
@@ -22,12 +24,6 @@ def cert(*arguments):
     return run(program("middlebox"), "cert", *arguments, text=True)
 
 
-def openssl(*arguments):
-    done = run("openssl", *arguments, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 def revoke(ca, *arguments):
     done = cert("revoke", *arguments, "--ca", ca.prefix)
     assert done.returncode == 0, done.stderr
@@ -40,20 +36,9 @@ def issue(world, ca, *arguments):
     return made
 
 
-def as_client(holder):
-    return ["--cert", holder.pem, "--key", holder.key]
-
-
 def refused(result, code, text):
     assert (result.code, result.out) == (code, b""), result.err
     assert text in result.err
-
-
-def complaint(world, name, config):
-    path = world.write_config({"listen": "127.0.0.1:1", **config})
-    done = run(program(name), "-c", path, "--check", text=True)
-    assert done.returncode == 2
-    return done.stderr
 
 
 def openssl_crl(world, ca, dates):
@@ -71,7 +56,11 @@ def openssl_crl(world, ca, dates):
 def staple(world, subject, status="V", signer=None):
     """`status` is as in the index of `openssl ca`, or None for a certificate that it lacks."""
     index, out, signer = world.file("index"), world.file("staple.der"), signer or world.ca
-    serial = openssl("x509", "-in", subject.pem, "-noout", "-serial").strip().partition("=")[2]
+    serial = (
+        openssl("x509", "-in", subject.pem, "-noout", "-serial", text=True)
+        .strip()
+        .partition("=")[2]
+    )
     when = "250101000000Z,keyCompromise" if status == "R" else ""
     index.write_text(f"{status}\t491231000000Z\t{when}\t{serial}\tx\t/CN=x\n" if status else "")
     openssl(
@@ -109,7 +98,7 @@ def test_openssl_reads_our_list(world, key_type):
     verify = ["openssl", "verify", "-crl_check", "-CAfile", ca.pem, "-CRLfile", crl]
     assert run(*verify, good.pem).returncode == 0
     assert b"certificate revoked" in run(*verify, bad.pem).stderr
-    assert openssl("crl", "-in", crl, "-noout", "-crlnumber") == "crlNumber=0x03\n"
+    assert openssl("crl", "-in", crl, "-noout", "-crlnumber") == b"crlNumber=0x03\n"
     serial = re.search(r"serial +(\w+)", cert("show", bad.pem).stdout)[1]
     assert re.findall(r"(\w+) on .* \(keyCompromise\)", cert("show", crl).stdout) == [serial]
 
@@ -205,16 +194,14 @@ def test_an_intermediate_needs_both_lists_and_can_be_revoked(world):
     revoke(world.ca, middle.pem)
     text = f'"Middle CA" in the chain of {ORIGIN} was revoked'
     refused(world.fetch(server, "/hello.txt", *upper, *lower), 60, text)
-    both = world.file("both.pem")
-    both.write_text(world.ca.pem.read_text() + middle.pem.read_text())
+    both = bundle(world, world.ca, middle)
     trust = ["--cacert", both, *upper, *lower]
     refused(world.client(*trust, "--via", server, f"https://{ORIGIN}/hello.txt"), 60, text)
 
 
 def test_stores_of_other_authorities(world):
     other, third = Authority(world.file("b"), "B"), Authority(world.file("c"), "C")
-    both = world.file("both.pem")
-    both.write_text(other.pem.read_text() + third.pem.read_text())
+    both = bundle(world, other, third)
     waf = world.middlebox(world.server(), cert=other.middlebox(), client_ca=both, crl=revoke(other))
 
     def fetch(client, crl):
@@ -237,9 +224,8 @@ def test_a_list_that_cannot_be_believed_is_an_error(world):
         (world.ca.pem, 2, "holds no CRL"),
     ]:
         refused(world.fetch(server, "/hello.txt", "--crlfile", crl), code, text)
-        assert text in complaint(world, "server", {"sites": [world.site(crl=crl)]})
-    idle = {"sites": [world.site(crl=revoke(twin))]}
-    assert "no list from a CA that is trusted here" in complaint(world, "server", idle)
+        assert text in site_error(world, crl=crl)
+    assert "no list from a CA that is trusted here" in site_error(world, crl=revoke(twin))
 
 
 def test_an_intermediates_forged_list_is_an_error(world):
@@ -261,7 +247,7 @@ def test_lists_as_people_save_them(world):
         (old + new).encode(),
         (new + old).encode(),
         (revoke(Authority(world.file("b"), "B")).read_text() + new).encode(),
-        (world.ca.pem.read_text() + openssl("crl", "-in", crl, "-text")).encode(),
+        (world.ca.pem.read_text() + openssl("crl", "-in", crl, "-text", text=True)).encode(),
         new.replace("\n", "\r\n").encode("utf-8-sig"),
         new.replace("\n", "\r\n").encode("utf-16"),
     ]:
@@ -385,4 +371,4 @@ def test_a_staple_is_checked_when_loaded(world):
         (staple(world, world.ca.client("alice")), "is for another certificate"),
         (world.ca.pem, "holds no OCSP response"),
     ]:
-        assert text in complaint(world, "server", {"sites": [world.site(ocsp=response)]})
+        assert text in site_error(world, ocsp=response)

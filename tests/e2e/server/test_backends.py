@@ -3,23 +3,20 @@
 import http.client
 import random
 import socket
-import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from application import nginx_backends, running_application
-from harness import HELLO, ORIGIN, Authority, free_port, program, run, wait_until
+from application import nginx_backends
+from certificates import as_client, bundle
+from configuration import site_error
+from connections import connect_tls
+from harness import HELLO, ORIGIN, Authority, free_port, run, wait_until
+from middleboxes import site_keys
 
 FORMS = ["http", "h2c", "unix", "h2c+unix"]
 XFF = "x-forwarded-for"
 FORGED = ["-H", "X-Forwarded-For: 192.0.2.66"]
-
-
-@pytest.fixture
-def app():
-    with running_application() as application:
-        yield application
 
 
 def serve(world, backend, **keys):
@@ -37,11 +34,7 @@ def head_values(result, name):
 
 def send_raw(world, server, request):
     """Sends HTTP/1.x as a stock client, and returns the status."""
-    context = ssl.create_default_context(cafile=world.ca.pem)
-    with (
-        socket.create_connection(("127.0.0.1", server.port), 30) as tcp,
-        context.wrap_socket(tcp, server_hostname=ORIGIN) as tls,
-    ):
+    with connect_tls(world, server, alpn=None) as tls:
         tls.sendall(request.encode())
         response = http.client.HTTPResponse(tls)
         response.begin()
@@ -222,8 +215,7 @@ def test_the_backend_learns_the_path_and_no_vouched_name(world, app):
     other = Authority(world.folder / "other", "Other CA")
     waf = chain(world, app.url)
     office = world.middlebox(waf, cert=other.middlebox("office.test"))
-    both = world.file("both.pem")
-    both.write_text(world.ca.pem.read_text() + other.pem.read_text())
+    both = bundle(world, world.ca, other)
     arguments = ["--cacert", world.ca.pem, "--middlebox-ca", both, "--via", office]
     assert world.client(*arguments, f"https://{ORIGIN}/").code == 0
     assert claims(app.seen[0]) == [
@@ -281,8 +273,7 @@ def test_a_middlebox_cannot_set_our_fields(world, app):
 )
 def test_forwarded_for_is_kept_as_far_as_anchored_middleboxes_set_it(world, app, steps, expected):
     other = Authority(world.folder / "other", "Other CA")
-    both = world.file("both.pem")
-    both.write_text(world.ca.pem.read_text() + other.pem.read_text())
+    both = bundle(world, world.ca, other)
     hop = serve(world, app.url)
     for i, step in reversed(list(enumerate(steps))):
         trust, verb = step.split()
@@ -296,14 +287,8 @@ def test_forwarded_for_is_kept_as_far_as_anchored_middleboxes_set_it(world, app,
 
 
 def gateway(world, server, allow=(), **keys):
-    site = world.ca.server(key_type="p384")
-    keys |= {"site_cert": site.pem, "site_key": site.key}
+    keys |= site_keys(world)
     return world.middlebox(server, "edge.test", ["gateway", *allow], **keys)
-
-
-def as_client(world, name):
-    cert = world.ca.client(name)
-    return ["--cert", cert.pem, "--key", cert.key]
 
 
 @pytest.mark.parametrize("verb", [None, "set", "add"])
@@ -312,7 +297,7 @@ def test_a_gateway_lends_its_word_to_no_stock_client(world, app, verb):
     keys = {"client_ca": world.ca.pem, "filters": [change] if verb else None}
     edge = gateway(world, serve(world, app.url), [f"request-header:{XFF}"], **keys)
     forged = [*FORGED, "-H", "X-Forwarded-Host: forged", "-H", "Hopseal-Client: forged"]
-    assert world.curl(edge, "/", *forged, *as_client(world, "alice")).code == 0
+    assert world.curl(edge, "/", *forged, *as_client(world.ca.client("alice"))).code == 0
     assert claims(app.seen[0]) == [
         ("hopseal-client-asserted", "alice"),
         ("hopseal-path", '"edge.test";trust=anchor;gateway'),
@@ -328,8 +313,8 @@ def test_the_client_is_verified_through_a_middlebox(world, app, name, text):
     change = {"set-header": {"in": "request", "name": "x-name", "value": "$client_name"}}
     keys = {"filters": [change], "client_ca": world.ca.pem}
     waf = world.middlebox(server, allow=["request-header:x-name"], **keys)
-    assert world.fetch(waf, "/", *as_client(world, name)).code == 0
-    assert world.curl(server, "/", *as_client(world, name)).code == 0
+    assert world.fetch(waf, "/", *as_client(world.ca.client(name))).code == 0
+    assert world.curl(server, "/", *as_client(world.ca.client(name))).code == 0
     assert [seen.values("hopseal-client") for seen in app.seen] == [[text], [text]]
     assert app.seen[0].values("x-name") == [text]
 
@@ -364,7 +349,5 @@ def test_the_client_of_an_inner_layer_is_verified(world, app):
     ],
 )
 def test_a_bad_backend_is_named(world, keys, words):
-    config = world.write_config({"listen": 1, "sites": [world.site(**{"root": None, **keys})]})
-    done = run(program("server"), "-c", config, "--check")
-    assert done.returncode == 2
-    assert words in done.stderr.decode() and b"secret" not in done.stderr
+    error = site_error(world, **{"root": None, **keys})
+    assert words in error and "secret" not in error

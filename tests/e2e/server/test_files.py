@@ -7,7 +7,8 @@ from email.utils import parsedate_to_datetime
 from urllib.parse import quote
 
 import pytest
-from harness import HELLO, program, run
+from configuration import site_error
+from harness import HELLO, run
 
 
 @pytest.fixture(params=["--http1.1", "--http2"])
@@ -160,7 +161,4 @@ def test_a_large_file_reaches_each_client_whole(world):
     ],
 )
 def test_bad_configuration(world, keys, words):
-    config = world.write_config({"listen": "127.0.0.1:9443", "sites": [world.site(**keys)]})
-    done = run(program("server"), "-c", config, "--check", text=True)
-    assert done.returncode == 2
-    assert words in done.stderr
+    assert words in site_error(world, **keys)

@@ -5,21 +5,13 @@ import socket
 import time
 
 import pytest
-from application import running_application
-from harness import HELLO, ORIGIN, wait_until
-from operator_tools import (
-    Admin,
-    Http2,
-    errors,
-    frame,
-    get,
-    held_application,
-    in_background,
-    tcp,
-    tls,
-)
-from tls_records import Tap
-from tunnelling import Target, connect, echo, forward, say
+from application import held_application, running_application
+from connections import connect, connect_tls, http1_get
+from harness import HELLO, ORIGIN, in_background, wait_until
+from http2 import CANCEL, REFUSED, RST, Peer, frame, get, u32
+from operator_tools import Admin, errors
+from tap import Tap
+from tunnelling import Target, echo, forward, say
 
 LIMIT, TIMEOUT = 'refusals_total{check="limit"}', 'failures_total{check="timeout"}'
 
@@ -34,9 +26,9 @@ def is_closed(connection):
 def test_connections(world):
     admin = Admin()
     server = world.server(top={"admin": admin, "workers": 2, "limits": {"connections": 2}})
-    with tls(world, server), tls(world, server) as second, tcp(server) as third:
+    with connect_tls(world, server), connect_tls(world, server) as second, connect(server) as third:
         assert is_closed(third)
-        assert get(second) == (200, HELLO)
+        assert http1_get(second) == (200, HELLO)
     errors(server, "more than 2 connections")
     admin.expect(LIMIT, 1)
     admin.expect("connections", 0)
@@ -46,7 +38,7 @@ def test_connections(world):
 def test_per_ip(world):
     admin = Admin()
     server = world.server(top={"admin": admin, "workers": 2, "limits": {"per-ip": 1}})
-    with tls(world, server):
+    with connect_tls(world, server):
         assert world.curl(server).code != 0
         assert world.curl(server, "/hello.txt", "--interface", "127.0.0.2").out == HELLO
     errors(server, "from one address")
@@ -73,19 +65,18 @@ def test_streams(world):
     with held_application() as application:
         top = {"limits": {"streams": 2}}
         server = world.server(root=None, backend=application.url, top=top)
-        with tls(world, server, "h2") as connection:
-            peer = Http2(connection)
-            connection.sendall(b"".join(map(Http2.request, (1, 3, 5))))
-            assert peer.next(Http2.RESET) == (7).to_bytes(4)  # REFUSED_STREAM
+        with connect_tls(world, server, "h2") as connection:
+            peer = Peer(connection).greet()
+            connection.sendall(b"".join(get(stream=number) for number in (1, 3, 5)))
+            assert peer.until(RST)[2] == u32(REFUSED)
             errors(server, "limits: streams")
 
 
 def test_a_reset_flood(world):
     server = world.server()
-    cancel = (8).to_bytes(4)
-    flood = b"".join(Http2.request(n) + frame(Http2.RESET, 0, n, cancel) for n in range(1, 4000, 2))
-    with tls(world, server, "h2") as connection:
-        Http2(connection)
+    flood = b"".join(get(stream=n) + frame(RST, n, u32(CANCEL)) for n in range(1, 4000, 2))
+    with connect_tls(world, server, "h2") as connection:
+        Peer(connection).greet()
         with contextlib.suppress(OSError):
             connection.sendall(flood)
         assert errors(server, "too fast")[0]["error"]["check"] == "limit"
@@ -114,7 +105,7 @@ def test_a_slow_handshake(world, kind):
     admin = Admin()
     top = {"admin": admin, "timeouts": {"handshake": "200ms"}}
     daemon = world.server(top=top) if kind == "server" else world.middlebox("127.0.0.1:1", top=top)
-    with tcp(daemon) as connection:
+    with connect(daemon) as connection:
         connection.sendall(b"\x16\x03\x01")
         errors(daemon, "the handshake took too long")
     admin.expect(TIMEOUT, 1)
@@ -122,7 +113,7 @@ def test_a_slow_handshake(world, kind):
 
 def test_a_head_that_drips_gains_no_time(world):
     server = world.server(top={"timeouts": {"idle": "1s"}})
-    with tls(world, server) as connection:
+    with connect_tls(world, server) as connection:
         connection.sendall(b"GET / HTTP/1.1\r\nx: ")
 
         def drip():
@@ -154,8 +145,8 @@ def test_a_stalled_upload_gets_408(world):
     with running_application() as application:
         top = {"timeouts": {"idle": "1s"}}
         server = world.server(root=None, backend=application.url, top=top)
-        with tls(world, server) as connection:
-            assert get(connection, "/", "Content-Length: 5\r\n")[0] == 408
+        with connect_tls(world, server) as connection:
+            assert http1_get(connection, "/", "Content-Length: 5\r\n")[0] == 408
         errors(server, "made no progress for 1 s")
 
 
@@ -163,7 +154,7 @@ def test_a_client_that_does_not_read_is_cut(world):
     with (world.www / "big").open("wb") as file:
         file.truncate(1 << 30)
     server = world.server(top={"timeouts": {"idle": "1s"}})
-    with tls(world, server) as connection:
+    with connect_tls(world, server) as connection:
         connection.sendall(f"GET /big HTTP/1.1\r\nHost: {ORIGIN}\r\n\r\n".encode())
         errors(server, "made no progress")
 

@@ -7,46 +7,35 @@ import shutil
 import signal
 import socket
 import ssl
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
+from application import held_application
+from configuration import config_error
+from connections import connect, connect_tls, http1_get
 from harness import (
     HELLO,
     ORIGIN,
     Authority,
     Cert,
-    Listener,
     free_port,
+    in_background,
     is_listening,
     json_lines,
     program,
     run,
     wait_until,
 )
-from operator_tools import (
-    Admin,
-    Http2,
-    edit,
-    errors,
-    events,
-    frame,
-    get,
-    held_application,
-    in_background,
-    reload,
-    start_draining,
-    tcp,
-    tls,
-)
-from tunnelling import inner_layers
+from http2 import ACK, GOAWAY, PING, Peer, frame, get
+from nesting import inner_layers
+from operator_tools import Admin, edit, errors, events, reload, start_draining
 
 AUDITED = f'exchanges_total{{route="{ORIGIN}",verdict="audited"}}'
 
 
 def presented(world, daemon):
-    with tls(world, daemon) as connection:
+    with connect_tls(world, daemon) as connection:
         return connection.getpeercert(binary_form=True)
 
 
@@ -69,12 +58,12 @@ def test_a_reload_applies_to_new_connections_only(world):
     server = world.server()
     (world.folder / "new").mkdir()
     (world.folder / "new/hello.txt").write_text("new")
-    with tls(world, server) as old:
-        assert get(old) == (200, HELLO)
+    with connect_tls(world, server) as old:
+        assert http1_get(old) == (200, HELLO)
         edit(server, sites=[world.site(root="new")], workers=2)
         reload(server)
         assert world.curl(server).out == b"new"
-        assert get(old) == (200, HELLO)
+        assert http1_get(old) == (200, HELLO)
     assert events(server, "restart-needed") == ["workers stays at 1 until a restart"]
 
 
@@ -96,13 +85,13 @@ def test_a_failed_reload_changes_nothing(world):
 
 def test_a_reload_moves_the_listeners(world):
     server, port, admin = world.server(), free_port(), Admin()
-    with tls(world, server) as old:
+    with connect_tls(world, server) as old:
         edit(server, listen=port, admin=admin)
         reload(server)
         assert not is_listening(server.port)
         assert world.curl(f"127.0.0.1:{port}").out == HELLO
         assert admin.get("/healthz")[0] == 200
-        assert get(old) == (200, HELLO)
+        assert http1_get(old) == (200, HELLO)
 
 
 @pytest.mark.parametrize("workers, event", [(1, "reloaded"), ("many", "reload-failed")])
@@ -130,8 +119,7 @@ def test_a_renewal_is_taken_up_once_it_is_whole(world):
     assert len(events(server, "reload-failed")) == 1
 
 
-def test_a_swapped_link_to_a_ca_is_noticed(world):
-    stranger = Authority(world.folder / "stranger", "Another CA")
+def test_a_swapped_link_to_a_ca_is_noticed(world, stranger):
     link, new = world.folder / "ca-link", world.folder / "ca-link.new"
     link.symlink_to(stranger.pem.parent)
     waf = world.middlebox(world.server(), origin_ca=link / "ca.pem")
@@ -177,19 +165,19 @@ def test_a_request_in_flight_finishes_and_then_the_daemon_leaves(world, leaving,
 
 def test_http2_drains_in_two_steps(world):
     server = world.server()
-    with tls(world, server, "h2") as connection:
-        peer = Http2(connection)
+    with connect_tls(world, server, "h2") as connection:
+        peer = Peer(connection).greet()
         server.process.terminate()
-        assert peer.next(Http2.GOAWAY) == b"\x7f\xff\xff\xff\0\0\0\0"
-        connection.sendall(Http2.request(1) + frame(Http2.PING, 1, 0, peer.next(Http2.PING)))
-        rest = peer.input.read()
-    assert frame(Http2.GOAWAY, payload=b"\0\0\0\1\0\0\0\0") in rest and HELLO in rest
+        assert peer.until(GOAWAY)[2] == b"\x7f\xff\xff\xff\0\0\0\0"
+        connection.sendall(get(path="/hello.txt") + frame(PING, 0, peer.until(PING)[2], ACK))
+        rest = peer.stream.read()
+    assert frame(GOAWAY, payload=b"\0\0\0\1\0\0\0\0") in rest and HELLO in rest
 
 
 def test_idle_connections_do_not_hold_up_a_drain(world):
     server = world.server(top={"timeouts": {"drain": "1h", "handshake": "1h", "idle": "1h"}})
-    with tcp(server), tls(world, server) as http1, tls(world, server, "h2"):
-        assert get(http1) == (200, HELLO)
+    with connect(server), connect_tls(world, server) as http1, connect_tls(world, server, "h2"):
+        assert http1_get(http1) == (200, HELLO)
         server.process.terminate()
         assert server.process.wait(20) == 0
 
@@ -230,7 +218,7 @@ def test_metrics_count_across_workers_and_reloads(world):
     admin.expect(f'response_bytes_total{{route="{ORIGIN}"}}', 2 * len(HELLO))
     admin.expect('refusals_total{check="route"}', 1)
     admin.expect("connections", 0)
-    with tcp(server):
+    with connect(server):
         admin.expect("connections", 1)
 
     end = run("openssl", "x509", "-noout", "-enddate", "-in", cert.pem).stdout.decode().strip()
@@ -254,7 +242,7 @@ def test_the_admin_address_answers_whatever_else_holds_it(world):
     admin = Admin()
     world.server(top={"admin": admin})
     assert admin.get("/other")[0] == 404
-    idle = [tcp(admin) for _ in range(80)]
+    idle = [connect(admin) for _ in range(80)]
     assert admin.get("/metrics", "POST")[0] == 405
     assert admin.get("/metrics?x", "HEAD") == (200, "")
     assert admin.get("/healthz", "OPTIONS")[0] == 200
@@ -278,12 +266,8 @@ def test_a_handshake_error_names_peer_sni_certificate_and_cause(world):
 def activate(world, listener, config):
     """Starts a server on an inherited socket, as systemd does."""
     script = 'LISTEN_FDS=1 LISTEN_PID=$$ exec "$@" 3<&0 </dev/null'
-    output = world.file("activated.log")
-    with output.open("wb") as sink:
-        command = ["sh", "-c", script, "sh", program("server"), "-c", config]
-        process = subprocess.Popen(command, stdin=listener, stderr=sink, start_new_session=True)
-    world.listeners.append(Listener(process, listener.getsockname()[1], output, config))
-    return world.listeners[-1]
+    command = ["sh", "-c", script, "sh", program("server"), "-c", config]
+    return world.spawn(listener.getsockname()[1], *command, config=config, stdin=listener)
 
 
 def test_an_upgrade_on_an_inherited_socket_refuses_no_connection(world):
@@ -294,11 +278,11 @@ def test_an_upgrade_on_an_inherited_socket_refuses_no_connection(world):
         reload(old)
         assert world.curl(old).out == HELLO
         assert old.stop() == 0
-        with tcp(old) as waiting:
+        with connect(old) as waiting:
             activate(world, listener, config)
             context = ssl.create_default_context(cafile=world.ca.pem)
             with context.wrap_socket(waiting, server_hostname=ORIGIN) as connection:
-                assert get(connection) == (200, HELLO)
+                assert http1_get(connection) == (200, HELLO)
 
 
 def test_an_inherited_socket_must_listen(world):
@@ -348,6 +332,4 @@ def test_every_thread_drops_root(world):
     ],
 )
 def test_bad_settings(world, top, words):
-    config = world.write_config({"listen": 1, "sites": [world.site()], **top})
-    done = run(program("server"), "-c", config, "--check")
-    assert done.returncode == 2 and words in done.stderr.decode()
+    assert words in config_error(world, "server", {"sites": [world.site()], **top})

@@ -3,8 +3,11 @@
 import os
 
 import pytest
-from harness import wait_until
-from operator_tools import Admin, haproxy, held_application, in_background, load, reload, size
+from application import held_application
+from harness import in_background, wait_until
+from load import load, size
+from operator_tools import Admin, reload
+from stock_proxies import haproxy
 
 QUIET = {"access-log": False}
 

@@ -4,8 +4,10 @@ import re
 
 import pytest
 from application import running_application
+from connections import connect, connect_tls, http1_get
 from harness import HELLO, free_port, wait_until
-from operator_tools import errors, get, haproxy, tcp, tls
+from operator_tools import errors
+from stock_proxies import haproxy
 
 TRUST = {"proxy-protocol": {"from": ["127.0.0.1"]}}
 CLIENT = "127.0.0.7"
@@ -45,24 +47,24 @@ def test_required_from_those_listed_and_never_read_from_others(world):
     errors(server, "the PROXY header is missing")
     assert world.curl(server, "/hello.txt", "--interface", CLIENT).out == HELLO
     with pytest.raises(OSError):
-        tls(world, server, first=header("192.0.2.1"), source=CLIENT)
+        connect_tls(world, server, first=header("192.0.2.1"), source=CLIENT)
     assert server.reports(3)[2]["peer"].startswith(f"{CLIENT}:")
 
 
 def test_a_slow_header_times_out(world):
     server = world.server(top={**TRUST, "timeouts": {"handshake": "200ms"}})
-    with tcp(server) as connection:
+    with connect(server) as connection:
         connection.sendall(b"PROXY TC")
         errors(server, "the PROXY header took too long")
 
 
 def test_per_ip_counts_carried_addresses_and_ipv6_by_64(world):
     server = world.server(top={**TRUST, "limits": {"per-ip": 1}})
-    with tls(world, server, first=header("2001:db8::1")):
-        with tls(world, server, first=header("2001:db8:0:1::1")) as other:
-            assert get(other) == (200, HELLO)
+    with connect_tls(world, server, first=header("2001:db8::1")):
+        with connect_tls(world, server, first=header("2001:db8:0:1::1")) as other:
+            assert http1_get(other) == (200, HELLO)
         with pytest.raises(OSError):
-            tls(world, server, first=header("2001:db8::2"))
+            connect_tls(world, server, first=header("2001:db8::2"))
     assert errors(server, "per-ip")[0]["peer"] == "[2001:db8::2]:1234"
 
 
@@ -89,7 +91,10 @@ def test_a_backend_connection_carries_one_client_only(world, scheme):
     backend = f"{scheme}://127.0.0.1:{port}"
     server = world.server(root=None, backend=backend, send_proxy_protocol=True)
     alpn = None if scheme == "tcp" else "http/1.1"
-    with tls(world, server, alpn) as first, tls(world, server, alpn, source=CLIENT) as second:
+    with (
+        connect_tls(world, server, alpn) as first,
+        connect_tls(world, server, alpn, source=CLIENT) as second,
+    ):
         for client in (first, second, first, second):
-            answer = get(client)[1].decode()
+            answer = http1_get(client)[1].decode()
             assert re.fullmatch(r"{}:{} \d+".format(*client.getsockname()), answer)

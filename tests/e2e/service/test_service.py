@@ -10,15 +10,12 @@ from pathlib import Path
 
 import pytest
 from harness import HELLO, free_port, json_lines, program, run, wait_until
-
-
-def events(lines, name):
-    return [line["message"] for line in lines if line.get("event") == name]
+from operator_tools import events, events_in
 
 
 def await_event(daemon, name, count=1):
-    wait_until(lambda: len(events(daemon.log(), name)) >= count, name)
-    return events(daemon.log(), name)
+    wait_until(lambda: len(events(daemon, name)) >= count, name)
+    return events(daemon, name)
 
 
 def config_file(world, port, **top):
@@ -119,7 +116,7 @@ def test_listens_on_each_address_of_a_list(world):
         listen.insert(0, f"[::1]:{bare}")
         wanted.add(f"[::1]:{bare}")
     server = world.server(bare, {"listen": listen})
-    wait_until(lambda: wanted <= set(events(server.log(), "listening")), "every address")
+    wait_until(lambda: wanted <= set(events(server, "listening")), "every address")
     for address in wanted:
         assert world.curl(address).out == HELLO
 
@@ -152,7 +149,7 @@ def test_stops_cleanly_with_connections_open(world, stop):
         assert world.curl(server).out == HELLO
         server.process.send_signal(stop)
         assert server.process.wait(30) == 0
-    assert events(server.log(), "stopping") == [stop.name]
+    assert events(server, "stopping") == [stop.name]
 
 
 def test_appends_to_the_log_file_while_running(world):
@@ -162,7 +159,7 @@ def test_appends_to_the_log_file_while_running(world):
     assert world.curl(server).out == HELLO
     wait_until(lambda: any(line.get("status") == 200 for line in json_lines(log)), "the report")
     assert json_lines(log)[0] == {"earlier": True}
-    assert events(json_lines(log), "listening") == [server.address]
+    assert events_in(json_lines(log), "listening") == [server.address]
     assert server.output.read_text() == ""
 
 
@@ -220,4 +217,4 @@ def test_rests_while_out_of_descriptors_and_recovers(world):
         before = sleeps()
         wait_until(lambda: sleeps() >= before + 5, "pauses between tries", seconds=8)
     wait_until(lambda: world.curl(server).out == HELLO, "service to resume")
-    assert len(events(server.log(), "accept-paused")) == 1
+    assert len(events(server, "accept-paused")) == 1

@@ -13,7 +13,8 @@ import pytest
 from aborting_relay import BODY_BYTES, STAGES, Cutter
 from application import nginx_backends
 from harness import BUILD, HELLO, RELEASE_BUILD, wait_until
-from operator_tools import Admin, load, size
+from load import load, size
+from operator_tools import Admin
 
 ROUNDS = 10  # the first two warm the allocator up
 GROWTH_KIB = 1024

@@ -3,13 +3,13 @@
 import hashlib
 import os
 import socket
-import ssl
 import subprocess
 import sys
 import threading
 import time
 
 import pytest
+from connections import reset, server_context
 from harness import BUILD, HELLO, ORIGIN, ROOT, free_port, program, run
 from socket_daemon import Daemon
 from socket_program import (
@@ -28,21 +28,14 @@ from socket_program import (
     serve,
     tls,
 )
-from tunnelling import Target, reset
+from tunnelling import Target
 
 LIBRARY = BUILD / "lib" / "libhopseal-socket.so"
 
 
-@pytest.fixture
-def daemon(world):
-    with Daemon(world) as daemon:
-        yield daemon
-
-
 def tls_target(world, serve):
     """A stock server that calls `serve` with each TLS connection."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(world.ca.server().pem, world.ca.server().key)
+    context = server_context(world.ca.server())
     return Target(lambda peer: serve(context.wrap_socket(peer, server_side=True)))
 
 

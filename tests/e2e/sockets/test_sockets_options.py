@@ -4,7 +4,7 @@ import resource
 import socket
 
 import pytest
-from harness import HELLO, ORIGIN, Authority, free_port, run
+from harness import HELLO, ORIGIN, free_port, run
 from socket_daemon import AS_NOBODY, NOBODY, Daemon, last_privileged_port, needs_root
 from socket_program import (
     ALPN,
@@ -27,12 +27,6 @@ from socket_program import (
     serve,
     tls,
 )
-
-
-@pytest.fixture
-def daemon(world):
-    with Daemon(world) as daemon:
-        yield daemon
 
 
 def few_descriptors():
@@ -68,17 +62,16 @@ def test_a_server_picks_its_certificate_by_name_or_serves_one_name(world, daemon
     assert result == ["second.test", "second.test", "EPROTO"]
 
 
-def test_trusted_certificates_only_narrow_a_client(world, daemon):
+def test_trusted_certificates_only_narrow_a_client(world, daemon, stranger):
     def client(port, trusted):
         return [failure(dial, port, TRUSTED, each) for each in trusted]
 
-    stranger = Authority(world.folder / "stranger", "Stranger")
     trusted = [world.ca.pem, world.ca.server().pem.read_text(), stranger.pem]
     assert daemon.run(client, world.nginx().port, trusted) == [None, None, "EACCES"]
     assert daemon.run(client, world.nginx(cert=stranger.server()).port, trusted) == ["EACCES"] * 3
 
 
-def test_trusted_certificates_make_a_server_demand_one(world, daemon):
+def test_trusted_certificates_make_a_server_demand_one(world, daemon, stranger):
     def both(server, ca, good, bad):
         listener, port = serve(*server, TRUSTED, ca)
         refused = [failure(lambda own: dial(port, *own).recv(1), own) for own in ([], bad)]
@@ -87,7 +80,6 @@ def test_trusted_certificates_make_a_server_demand_one(world, daemon):
         assert address == client.getsockname()
         return all(refused), get(accepted, IDENTITY)
 
-    stranger = Authority(world.folder / "stranger", "Stranger")
     clients = keys(world.ca.client("alice")), keys(stranger.client("eve"))
     assert daemon.run(both, keys(world.ca.server()), world.ca.pem, *clients) == [True, "alice"]
 

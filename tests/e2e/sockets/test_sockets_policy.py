@@ -7,7 +7,8 @@ import socket
 import sys
 
 import pytest
-from harness import BUILD, HELLO, ORIGIN, Authority, is_listening, run
+from connections import reset
+from harness import BUILD, HELLO, ORIGIN, is_listening, run
 from nesting import keys_of, server_with
 from socket_daemon import AS_NOBODY, NOBODY, Daemon, last_privileged_port, needs_root
 from socket_program import (
@@ -26,7 +27,7 @@ from socket_program import (
     serve,
     tls,
 )
-from tunnelling import Target, echo, reset
+from tunnelling import Target, echo
 
 
 def under(world, rules, *arguments):
@@ -38,9 +39,8 @@ def attempt(port, *options):
     return failure(dial, port, *options)
 
 
-def test_each_program_gets_its_own_section(world):
+def test_each_program_gets_its_own_section(world, stranger):
     nginx = world.nginx(cert=world.ca.server(ORIGIN, "localhost"))
-    stranger = Authority(world.folder / "stranger", "Stranger")
     with under(world, {"programs": [{"path": sys.executable, "cacert": stranger.pem}]}) as daemon:
         assert daemon.run(attempt, nginx.port, TRUSTED, world.ca.pem) == "EACCES"
         daemon.logs("policy rule cacert at")
@@ -143,9 +143,8 @@ def test_a_second_path_confirms_a_tunnel_with_the_programs_certificate(world):
             assert daemon.run(attempt, impostor.port, CHAIN, alice.pem, KEY, alice.key) == "EACCES"
 
 
-def test_a_server_that_the_program_distrusts_is_not_learned(world):
+def test_a_server_that_the_program_distrusts_is_not_learned(world, stranger):
     known, port = world.file("known"), world.nginx().port
-    stranger = Authority(world.folder / "stranger", "Stranger")
     with under(world, {"known-origins": known}) as daemon:
         assert (daemon.run(attempt, port, TRUSTED, stranger.pem), known.exists()) == (
             "EACCES",

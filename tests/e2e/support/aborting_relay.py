@@ -3,17 +3,13 @@
 import random
 import selectors
 import socket
-import struct
 from collections import Counter
+
+from connections import reset
 
 # Each is named for what was crossing, and stands at the number of that flight.
 STAGES = ["ClientHello", "handshake", "confirm", "body"]
 BODY_BYTES = 8000  # the response has to give this much, and then stall
-
-
-def reset(connection):
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    connection.close()
 
 
 class Link:

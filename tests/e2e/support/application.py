@@ -1,11 +1,11 @@
 """Applications for a server or a filter to call: nginx, and one whose answers a test writes."""
 
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from harness import free_port, wait_until
+from harness import HELLO, free_port, wait_until
 
 
 def nginx_backends(world, directives=""):
@@ -114,3 +114,21 @@ def running_application():
         finally:
             application.shutdown()
             thread.join()
+
+
+@contextmanager
+def held_application():
+    """An application that answers only once `release` is set."""
+    with running_application() as application:
+        application.release = threading.Event()
+
+        def answer(handler, _):
+            application.release.wait(60)
+            with suppress(ConnectionError):  # the test may have cut the exchange
+                handler.reply(200, HELLO)
+
+        application.answer = answer
+        try:
+            yield application
+        finally:
+            application.release.set()

@@ -15,6 +15,7 @@ import signal
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,6 +52,13 @@ def wait_until(condition, what, seconds=30):
     return value
 
 
+def in_background(function, *arguments):
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(function, *arguments)
+    pool.shutdown(wait=False)
+    return future
+
+
 # Below the kernel's ephemeral range, and apart for each test process.
 PORT_COUNT = 1000
 FIRST_PORT = 10000 + os.getpid() % 22 * PORT_COUNT
@@ -76,6 +84,12 @@ def is_listening(port):
         columns[1].endswith(f":{port:04X}") and columns[3] == "0A"
         for columns in map(str.split, rows.splitlines())
     )
+
+
+def peak_memory(process):
+    """The most bytes that it has had resident."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
 
 def run(*command, **options):
@@ -223,8 +237,8 @@ class World:
     def file(self, suffix):
         return self.folder / f"{next(self.numbers)}-{suffix}"
 
-    def start(self, port, *command, config=None, **options):
-        """Starts any program, and waits until it listens on `port`."""
+    def spawn(self, port, *command, config=None, **options):
+        """Starts any program, which `close` will stop."""
         output = self.file(f"{Path(command[0]).name}.log")
         with output.open("wb") as sink:
             process = subprocess.Popen(
@@ -235,8 +249,14 @@ class World:
             )
         listener = Listener(process, port, output, config)
         self.listeners.append(listener)
+        return listener
+
+    def start(self, port, *command, **options):
+        """As `spawn`, and waits until the program listens on `port`."""
+        listener = self.spawn(port, *command, **options)
+        process = listener.process
         wait_until(lambda: process.poll() is not None or is_listening(port), command[0])
-        assert process.poll() is None, output.read_text()
+        assert process.poll() is None, listener.output.read_text()
         return listener
 
     def write_config(self, config):

@@ -61,6 +61,12 @@ class Peer:
         self.send = connection.sendall
         self.stream = connection.makefile("rb")
 
+    def greet(self):
+        """Sends the preface, and waits for the other side's SETTINGS."""
+        self.send(PREFACE + frame(SETTINGS))
+        self.until(SETTINGS)
+        return self
+
     def frames(self):
         with contextlib.suppress(ConnectionError, ssl.SSLError):
             while len(head := self.stream.read(9)) == 9:

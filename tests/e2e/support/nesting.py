@@ -1,6 +1,7 @@
 """Builds both ends of a nest. A layer is a dictionary of the keys that the files take."""
 
-from harness import HELLO, ORIGIN, program, run, settings
+from configuration import check_config
+from harness import HELLO, ORIGIN, settings
 
 GNUTLS = {"library": "gnutls"}
 LIBRARY_PAIRS = [
@@ -37,8 +38,7 @@ def fetch_with(world, via, layers, *arguments, path="/hello.txt", **options):
 
 
 def check_site(world, layers, **site):
-    config = {"listen": "127.0.0.1:1", "sites": [world.site(layers=layers, **site)]}
-    return run(program("server"), "-c", world.write_config(config), "--check", text=True)
+    return check_config(world, "server", {"sites": [world.site(layers=layers, **site)]})
 
 
 def inside(world, outer, next_hop, **keys):
@@ -71,3 +71,12 @@ def assert_refused(result, server, *words):
     assert not [
         line for line in server.log() if line.get("status") == 200 and line["method"] == "GET"
     ]
+
+
+def inner_layers(world, count):
+    """A site's `layers`, and the client's arguments to match."""
+    certs = [world.ca.issue("server", ORIGIN, f"layer{n}.test") for n in range(count)]
+    if not certs:
+        return None, []
+    config = world.write_config({"layers": [{"ca": world.ca.pem}] * count})
+    return [keys_of(cert) for cert in certs], ["--config", config]

@@ -1,12 +1,10 @@
 """A scripted HTTP/1.1 origin that records what reaches it, and ways to stand before it."""
 
 import contextlib
-import socket
 import socketserver
-import ssl
 import threading
 
-from harness import ORIGIN
+from connections import server_context
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
@@ -19,9 +17,7 @@ class Origin(socketserver.ThreadingTCPServer):
     def __init__(self, cert=None):
         super().__init__(("127.0.0.1", 0), None)
         self.heads, self.bodies, self.resumed, self.script = [], [], [], {}
-        self.context = cert and ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        if cert:
-            self.context.load_cert_chain(cert.pem, cert.key)
+        self.context = cert and server_context(cert)
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __str__(self):
@@ -91,24 +87,3 @@ def fronted(world, kind, **keys):
             yield gateway(world, origin, **keys), origin
         else:
             yield world.server(root=None, backend=f"http://{origin}", **keys), origin
-
-
-def client_context(world, alpn="http/1.1"):
-    context = ssl.create_default_context(cafile=world.ca.pem)
-    context.set_alpn_protocols([alpn])
-    return context
-
-
-def connect(context, listener, name=ORIGIN, **options):
-    raw = socket.create_connection(("127.0.0.1", listener.port), timeout=30)
-    raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return context.wrap_socket(raw, server_hostname=name, **options)
-
-
-def read_to_end(connection):
-    """All that arrives, however the connection ends; but it has to end."""
-    received = b""
-    with contextlib.suppress(ConnectionError, ssl.SSLError):
-        while more := connection.recv(65536):
-            received += more
-    return received

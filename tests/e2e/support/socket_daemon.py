@@ -5,7 +5,6 @@ import json
 import os
 import pwd
 import shutil
-import subprocess
 import sys
 import tempfile
 import textwrap
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import pytest
 import socket_program
-from harness import BUILD, Listener, program, run, wait_until
+from harness import BUILD, program, run, wait_until
 
 NOBODY = pwd.getpwnam("nobody")
 AS_NOBODY = {"user": NOBODY.pw_uid, "group": NOBODY.pw_gid, "extra_groups": []}
@@ -34,15 +33,11 @@ class Daemon:
         library = shutil.copy(BUILD / "lib" / "libhopseal-socket.so", self.folder)
         self.linked = {**os.environ, "HOPSEAL_SOCKET": str(self.path)}
         self.preloaded = {**self.linked, "LD_PRELOAD": library}
-        output = world.file("daemon.log")
         command = [client or program("client"), "daemon", "--socket", self.path, "-v"]
-        with output.open("wb") as sink:
-            words = [str(word) for word in (*command, *world.trust(), *arguments)]
-            process = subprocess.Popen(words, stderr=sink, start_new_session=True, **options)
-        self.listener = Listener(process, 0, output)
-        world.listeners.append(self.listener)
+        self.listener = world.spawn(0, *command, *world.trust(), *arguments, **options)
+        process = self.listener.process
         wait_until(lambda: process.poll() is not None or self.listener.log(), "the daemon")
-        assert process.poll() is None, output.read_text()
+        assert process.poll() is None, self.listener.output.read_text()
 
     def __enter__(self):
         return self

@@ -2,9 +2,9 @@
 
 import socket
 import socketserver
-import struct
 import threading
 
+from connections import connect, read_all
 from harness import ORIGIN, free_port, json_lines, program, wait_until
 
 PATIENCE = 60
@@ -45,19 +45,6 @@ def echo(peer):
         peer.sendall(data)
 
 
-def read_all(peer):
-    return b"".join(iter(lambda: peer.recv(1 << 20), b""))
-
-
-def reset(peer):
-    peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    peer.close()
-
-
-def connect(listener):
-    return socket.create_connection(("127.0.0.1", listener.port), PATIENCE)
-
-
 def say(peer, words=b"ping"):
     """Sends `words` to an echo, and checks them."""
     peer.sendall(words)
@@ -71,7 +58,7 @@ def converse(listener, data=b"ping"):
         peer.sendall(data)
         peer.shutdown(socket.SHUT_WR)
 
-    with connect(listener) as peer:
+    with connect(listener, timeout=PATIENCE) as peer:
         sender = threading.Thread(target=send)
         sender.start()
         try:
@@ -99,12 +86,3 @@ def local(world, command, via, *arguments):
 
 def forward(world, via, to, *arguments):
     return local(world, "forward", via, "--to", to, *arguments)
-
-
-def inner_layers(world, count):
-    """A site's `layers`, and the client's arguments to match."""
-    certs = [world.ca.issue("server", ORIGIN, f"layer{n}.test") for n in range(count)]
-    if not certs:
-        return None, []
-    config = world.write_config({"layers": [{"ca": world.ca.pem}] * count})
-    return [{"cert": cert.pem, "key": cert.key} for cert in certs], ["--config", config]

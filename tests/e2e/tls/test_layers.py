@@ -4,7 +4,7 @@ import random
 import re
 
 import pytest
-from harness import ORIGIN, Authority
+from harness import ORIGIN
 from nesting import (
     GNUTLS,
     LIBRARY_PAIRS,
@@ -171,8 +171,7 @@ def test_a_wrong_count_names_the_layer(world, ours, theirs):
 
 @pytest.mark.parametrize("library", ["openssl", "gnutls"])
 @pytest.mark.parametrize("number", [1, 2, 3])
-def test_an_untrusted_certificate_names_its_layer(world, library, number):
-    stranger = Authority(world.folder / "stranger", "Stranger CA")
+def test_an_untrusted_certificate_names_its_layer(world, library, number, stranger):
     theirs = [keys_of(stranger.server()) if at == number else {} for at in (1, 2, 3)]
     server = server_with(world, theirs)
     result = fetch_with(world, server, [{"library": library}] * 3)
@@ -205,8 +204,7 @@ def test_no_common_suite_names_its_layer(world, ours, theirs):
 
 @each_pair
 @pytest.mark.parametrize("version", ["1.2", "1.3"])
-def test_mutual_authentication_on_an_inner_layer(world, ours, theirs, version):
-    stranger = Authority(world.folder / "stranger", "Stranger CA")
+def test_mutual_authentication_on_an_inner_layer(world, ours, theirs, version, stranger):
     tls = {"tls": {"min": version, "max": version}}
     guarded = {"library": theirs, "client-ca": world.ca.pem, "client-names": ["alice"], **tls}
     server = server_with(world, [guarded, {}])
@@ -221,8 +219,7 @@ def test_mutual_authentication_on_an_inner_layer(world, ours, theirs, version):
 
 
 @pytest.mark.parametrize("library", ["openssl", "gnutls"])
-def test_optional_authentication_still_refuses_a_bad_certificate(world, library):
-    stranger = Authority(world.folder / "stranger", "Stranger CA")
+def test_optional_authentication_still_refuses_a_bad_certificate(world, library, stranger):
     server = server_with(
         world, [{"library": library, "client-ca": world.ca.pem, "client-auth": "optional"}]
     )

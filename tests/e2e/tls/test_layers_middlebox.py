@@ -2,7 +2,7 @@
 
 import pytest
 from dishonest import CHEAT, cheat
-from harness import ORIGIN, Authority, free_port, run
+from harness import ORIGIN, free_port, run
 from nesting import (
     GNUTLS,
     assert_refused,
@@ -14,7 +14,7 @@ from nesting import (
     server_with,
 )
 from refusals import RECORD_REFUSED
-from tls_records import Tap
+from tap import Tap
 
 DMZ, EDGE = "dmz.test", "edge.test"
 INNER = [{}, GNUTLS]
@@ -153,10 +153,9 @@ def test_the_depth_of_peeling_is_limited(world):
     assert dmz.reports()[0]["error"]["check"] == "limit"
 
 
-def test_mutual_authentication_on_an_outer_layer(world):
+def test_mutual_authentication_on_an_outer_layer(world, stranger):
     server = world.server()
     dmz = peeler(world, DMZ, [inside(world, DMZ, server)], client_ca=world.ca.pem)
-    stranger = Authority(world.folder / "stranger", "Stranger CA")
     for keys in ({}, keys_of(stranger.client("alice"))):
         result = fetch_with(world, dmz, [{"name": DMZ, **keys}])
         assert (result.code != 0, result.out) == (True, b"")

@@ -1,17 +1,16 @@
 """Inner layers directly inside ordinary TLS, with socat, gnutls-cli and Python's TLS as peers."""
 
 import contextlib
-import datetime
 import os
 import socket
-import ssl
 import threading
 from pathlib import Path
 
 import pytest
+from certificates import signed_again
+from connections import read_all, server_context
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from harness import HELLO, ORIGIN, Cert, free_port, run, wait_until
+from harness import HELLO, ORIGIN, free_port, run, wait_until
 from nesting import (
     GNUTLS,
     assert_refused,
@@ -22,7 +21,7 @@ from nesting import (
     layer_cert,
     server_with,
 )
-from tunnelling import Target, converse, forward, read_all
+from tunnelling import Target, converse, forward
 
 REQUEST = f"GET /hello.txt HTTP/1.1\r\nHost: {ORIGIN}\r\nConnection: close\r\n\r\n".encode()
 each_library = pytest.mark.parametrize("library", ["openssl", "gnutls"])
@@ -172,8 +171,7 @@ def test_renegotiation_is_refused(world, library):
 @pytest.mark.parametrize("notifies", [True, False])
 def test_a_body_that_ends_with_the_layer_needs_close_notify(world, library, notifies):
     inner, outer = layer_cert(world, 1), world.ca.server()
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(inner.pem, inner.key)
+    context = server_context(inner)
 
     def serve(listener):
         with context.wrap_socket(listener.accept()[0], server_side=True) as connection:
@@ -195,22 +193,11 @@ def test_a_body_that_ends_with_the_layer_needs_close_notify(world, library, noti
 
 def only_openssl_accepts(world, cert):
     """The same with a critical Netscape type, which OpenSSL knows and GnuTLS does not."""
-    old = x509.load_pem_x509_certificate(cert.pem.read_bytes())
     netscape_type = x509.UnrecognizedExtension(
         x509.ObjectIdentifier("2.16.840.1.113730.1.1"), b"\x03\x02\x06\xc0"
     )
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    extensions = [*old.extensions, x509.Extension(netscape_type.oid, True, netscape_type)]
-    builder = x509.CertificateBuilder(
-        old.issuer, old.subject, old.public_key(), 7, extensions=extensions
-    )
-    signer = serialization.load_pem_private_key(world.ca.key.read_bytes(), None)
-    new = (
-        builder.not_valid_before(now - day).not_valid_after(now + day).sign(signer, hashes.SHA256())
-    )
-    odd = Cert(world.file("odd"))
-    odd.pem.write_bytes(new.public_bytes(serialization.Encoding.PEM))
-    return {"cert": odd.pem, "key": cert.key}
+    extension = x509.Extension(netscape_type.oid, True, netscape_type)
+    return keys_of(signed_again(world, cert, extensions=[extension]))
 
 
 def test_gnutls_judges_the_servers_chain_itself(world):

@@ -10,13 +10,15 @@ import subprocess
 import time
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from harness import HELLO, ORIGIN, program, run, wait_until
+from certificates import signed_again
+from configuration import site_error
+from connections import client_context, handshake, read_to_end
+from harness import HELLO, ORIGIN, run, wait_until
 from http2 import PREFACE, SETTINGS, data, frame, get, post
 from nesting import server_with
-from origins import OK, Origin, client_context, connect, field, fronted, read_to_end
-from tls_records import Tap, block, extension, in_records, records
+from origins import OK, Origin, field, fronted
+from tap import Tap
+from tls_records import block, extension, in_records, records
 
 GET = b"GET /hello.txt HTTP/1.1\r\nHost: origin.test\r\nConnection: close\r\n\r\n"
 POST = b"POST /pay HTTP/1.1\r\nHost: origin.test\r\nContent-Length: 1\r\nConnection: close\r\n\r\n1"
@@ -35,7 +37,7 @@ class Client:
         self.session = None
 
     def resumes(self, listener, name=ORIGIN):
-        with connect(self.context, listener, name, session=self.session) as connection:
+        with handshake(self.context, listener, name, session=self.session) as connection:
             connection.sendall(GET.replace(ORIGIN.encode(), name.encode()))
             if not (answer := read_to_end(connection)):
                 raise ConnectionError("refused")
@@ -63,7 +65,7 @@ def test_resumption_can_be_turned_off(world, version):
 def test_a_site_with_layers_gives_no_ticket(world, version):
     server = server_with(world, [{}])
     context = Client(world, version).context
-    with connect(context, server) as connection:
+    with handshake(context, server) as connection:
         connection.sendall(GET)
         read_to_end(connection)
         assert not (connection.session and connection.session.has_ticket)
@@ -166,18 +168,8 @@ def test_a_resumed_connection_keeps_its_client(world, version):
 
 def expiring(world, cert, seconds):
     """The same certificate, signed again to end soon."""
-    old = x509.load_pem_x509_certificate(cert.pem.read_bytes())
     end = datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=seconds)
-    builder = x509.CertificateBuilder(
-        old.issuer, old.subject, old.public_key(), 7, old.not_valid_before
-    ).not_valid_after(end)
-    for kept in old.extensions:
-        builder = builder.add_extension(kept.value, kept.critical)
-    key = serialization.load_pem_private_key(world.ca.key.read_bytes(), None)
-    new = type(cert)(world.file("expiring"))
-    new.pem.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM))
-    new.key.write_bytes(cert.key.read_bytes())
-    return new
+    return signed_again(world, cert, end=end)
 
 
 def test_a_ticket_does_not_outlive_the_clients_certificate(world):
@@ -220,10 +212,7 @@ def test_a_gateway_resumes_with_a_stock_server(world):
     ],
 )
 def test_settings_that_cannot_work_are_refused(world, keys, message):
-    config = world.write_config({"listen": "1", "sites": [world.site(**keys)]})
-    done = run(program("server"), "-c", config, "--check")
-    assert done.returncode == 2
-    assert message in done.stderr.decode()
+    assert message in site_error(world, **keys)
 
 
 # ---- Early data ----

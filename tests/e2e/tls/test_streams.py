@@ -3,9 +3,9 @@
 import ssl
 
 import pytest
+from connections import client_context, connect
 from harness import ORIGIN
-from origins import OK, Origin, client_context
-from tls_records import connect
+from origins import OK, Origin
 
 
 class Layer:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, ORIGIN, program, run
-from tls_records import Tap
+from tap import Tap
 
 HYBRID = "X25519MLKEM768"
 # A build on an OpenSSL without the hybrid group, which scripts/test-openssl has beside this one.
