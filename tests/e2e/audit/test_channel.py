@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import HELLO, ORIGIN, RELEASE_BUILD, peak_memory, program, wait_until
+from refusals import assert_logged, assert_refused
 from tap import Tap
 from tls_records import records
 
@@ -105,7 +106,7 @@ def test_the_clients_policy_holds_for_a_far_segment(world, next_tls, options, wo
 def test_the_servers_policy_holds_for_a_far_segment(world):
     server = world.server(tls={"min": "1.3"})
     result = world.fetch(world.middlebox(server), "/hello.txt", "--tls-max", "1.2")
-    assert (result.code, result.out) == (121, b"")
+    assert_refused(result, "segment-policy")
     assert server.reports()[0]["error"]["check"] == "segment-policy"
 
 
@@ -125,10 +126,11 @@ def test_require_at_the_client(world):
     first = chain(world, world.server(), 2)
 
     def require(*names):
-        return world.fetch(first, "/hello.txt", *(f"--require={name}" for name in names)).code
+        return world.fetch(first, "/hello.txt", *(f"--require={name}" for name in names))
 
-    assert require("m2.test") == require("m1.test", "M2.test") == 0
-    assert require("m2.test", "m1.test") == require("m3.test") == 120
+    assert require("m2.test").code == require("m1.test", "M2.test").code == 0
+    assert_refused(require("m2.test", "m1.test"), "path", "m1.test")
+    assert_refused(require("m3.test"), "path", "m3.test")
 
 
 def test_require_at_the_server(world):
@@ -140,6 +142,7 @@ def test_require_at_the_server(world):
         assert "waf.test" in result.err
     stock = world.curl(server)
     assert (stock.code, stock.out) == (35, b"")
+    assert_logged(server, "path", "waf.test", count=3)
     assert [report["status"] for report in server.reports(4)].count(200) == 1
 
 
@@ -149,7 +152,7 @@ def test_unknown_middleboxes(world):
     assert lenient.reports()[0]["path"][0]["trust"] == "vouched"
     strict = world.server(middlebox_ca=None, unknown_middleboxes="refuse")
     result = world.fetch(world.middlebox(strict))
-    assert (result.code, result.out) == (120, b"")
+    assert_refused(result, "middlebox-certificate", "waf.test")
     assert world.fetch(strict).out == HELLO
 
 

@@ -4,6 +4,7 @@ import pytest
 from harness import BUILD, HELLO, ORIGIN, Authority, free_port, run
 from nesting import fetch_with, server_with
 from origins import Origin, gateway
+from refusals import assert_refused
 
 GATEWAY = "gateway.test"
 ALLOW = ["request-header:*", "response-header:*", "request-body", "response-body", "respond"]
@@ -243,7 +244,7 @@ def test_a_middlebox_names_the_suspects_of_a_hint_by_their_true_places(world):
     server = world.server(middlebox_ca=Authority(world.folder / "stranger").pem, require=["x.test"])
     far = world.middlebox(server, "far.test")
     near = world.middlebox(far, "near.test")
-    assert world.fetch(near).code == 120
+    assert_refused(world.fetch(near), "path")
     assert server.reports()[0]["error"]["suspects"] == ["client", "near.test", "far.test"]
     assert near.reports()[0]["error"]["suspects"] == ["client", "near.test", "far.test"]
     assert far.reports()[0]["error"]["suspects"] == ["client", "unknown", "far.test"]

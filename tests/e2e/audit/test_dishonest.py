@@ -6,7 +6,12 @@ import pytest
 from dishonest import CHEAT, cheat
 from harness import HELLO, ORIGIN, free_port
 from origins import fronted
-from refusals import PARTIAL_FILE, PATH_REFUSED, RECORD_REFUSED, SEGMENT_REFUSED
+from refusals import (
+    PARTIAL_FILE,
+    PATH_REFUSED,
+    RECORD_REFUSED,
+    SEGMENT_REFUSED,
+)
 
 NEAR, FAR = "near.test", "far.test"
 BIG = random.Random(1).randbytes(1_000_000)
@@ -227,7 +232,8 @@ def test_an_exchange_cannot_be_opened_twice(world, server):
 
 def test_an_honest_middlebox_takes_one_stream_for_a_number(world, server):
     far = world.middlebox(server, FAR)
-    assert world.fetch(cheat(world, far, "replay-exchange"), "/big").code == RECORD_REFUSED
+    result = world.fetch(cheat(world, far, "replay-exchange"), "/big")
+    assert (result.code, result.error["check"]) == (RECORD_REFUSED, "record-order")
     error = next(line["error"] for line in far.reports() if line["error"])
     assert (error["check"], "reported_by" in error) == ("record-order", False)
     assert error["suspects"] == ["client", "unknown"]

@@ -3,6 +3,7 @@
 import pytest
 from configuration import site_error
 from harness import HELLO, ORIGIN, Authority, Cert, free_port, program, run
+from refusals import assert_logged, assert_refused
 
 IN_RESPONSE = {"set-header": {"in": "response", "name": "via", "value": "cdn"}}
 IN_REQUEST = {"set-header": {"in": "request", "name": "via", "value": "cdn"}}
@@ -22,11 +23,6 @@ def fetch(world, via, *arguments):
 
 def parties(report):
     return [(party["name"], party["trust"]) for party in report["path"][:-1]]
-
-
-def refused(result, text, code=120):
-    assert (result.code, result.out) == (code, b""), result.err
-    assert text in result.err
 
 
 def reissue(world, ca, holder, name, *allow):
@@ -61,25 +57,35 @@ def test_an_unendorsed_middlebox_is_refused_and_sent_nothing(world, cdn_ca):
     cert = cdn_ca.middlebox("cdn.test")
     server = world.server(endorse=[cert.pem])
     same_name = world.middlebox(server, cert=cdn_ca.middlebox("cdn.test", key_type="p384"))
-    refused(fetch(world, same_name), "the certificate of cdn.test is not trusted")
+    assert_refused(
+        fetch(world, same_name),
+        "middlebox-certificate",
+        "the certificate of cdn.test is not trusted",
+    )
     same_name.stop()
     assert "is not trusted" not in same_name.output.read_text()
 
     behind = world.middlebox(world.middlebox(server), cert=cert)
-    refused(fetch(world, behind), "middlebox 2 (waf.test): the certificate of waf.test is not")
+    assert_refused(
+        fetch(world, behind),
+        "middlebox-certificate",
+        "middlebox 2 (waf.test): the certificate of waf.test is not",
+    )
     stranded = world.middlebox(f"127.0.0.1:{free_port()}", cert=cert)
-    refused(fetch(world, stranded), "no middlebox CA is configured; no endorsement came")
+    assert_refused(
+        fetch(world, stranded),
+        "middlebox-certificate",
+        "no middlebox CA is configured; no endorsement came",
+    )
 
 
 def test_an_endorsement_counts_only_from_the_origin(world, cdn_ca):
     cert = cdn_ca.middlebox("cdn.test")
     impostor = world.server(cert=cdn_ca.server(), endorse=[cert.pem])
     cdn = world.middlebox(impostor, cert=cert, origin_ca=cdn_ca.pem)
-    refused(fetch(world, cdn), "the server that endorses cdn.test", 60)
+    assert_refused(fetch(world, cdn), "origin-certificate", "the server that endorses cdn.test")
     result = world.fetch(world.middlebox(cdn), "/hello.txt", "--cacert", cdn_ca.pem)
-    assert result.out == b""
-    assert "next hop" in result.err
-    assert "the server that endorses cdn.test" in result.err
+    assert_refused(result, "origin-certificate", "next hop", "the server that endorses cdn.test")
 
 
 def test_a_middlebox_accepts_an_endorsed_next_hop(world, cdn_ca):
@@ -89,7 +95,7 @@ def test_a_middlebox_accepts_an_endorsed_next_hop(world, cdn_ca):
     assert parties(result.report) == [("waf.test", "anchor"), ("cdn.test", "endorsed")]
     assert (result.out, waf.reports()[0]["path"][-1]["trust"]) == (HELLO, "endorsed")
     waf = world.middlebox(world.middlebox(world.server(), cert=cert))
-    assert "next hop" in world.fetch(waf).err
+    assert_refused(world.fetch(waf), "middlebox-certificate", "next hop")
 
 
 @pytest.mark.parametrize("anchored", [False, True])
@@ -103,11 +109,13 @@ def test_the_endorsed_permissions_cap_it_at_both_ends(world, cdn_ca, anchored):
         return world.fetch(world.middlebox(server, cert=greedy, filters=[one]))
 
     result = through(IN_REQUEST)
-    assert result.out == b""
+    assert_refused(result, "permission")
     assert server.reports()[0]["error"]["check"] == "permission"
     result = through(IN_RESPONSE)
     assert (result.out, result.error["check"]) == (b"", "permission")
-    assert "without permission" in through({"block": {"path": "/*", "status": 403}}).err
+    assert_refused(
+        through({"block": {"path": "/*", "status": 403}}), "record-source", "without permission"
+    )
     result = through({"set-header": {"in": "response", "name": "age", "value": "1"}})
     assert (result.out, result.report["path"][0]["permissions"]) == (HELLO, ["response-header:age"])
 
@@ -117,12 +125,12 @@ def test_the_name_and_the_origins_are_the_endorsed_certificates(world, cdn_ca):
     renamed = reissue(world, cdn_ca, endorsed, "bank.test")
     cdn = world.middlebox(world.server(endorse=[endorsed.pem]), cert=renamed)
     for peer in (cdn, world.middlebox(cdn, middlebox_ca=cdn_ca.pem)):
-        refused(world.fetch(peer), "only under the name cdn.test")
+        assert_refused(world.fetch(peer), "middlebox-certificate", "only under the name cdn.test")
 
     narrow = cdn_ca.middlebox("cdn.test", origins=["other.test"])
     server = world.server(names=[ORIGIN, "other.test"], endorse=[narrow.pem])
     cdn = world.middlebox(server, cert=reissue(world, cdn_ca, narrow, "cdn.test"))
-    refused(fetch(world, cdn), "is not trusted")
+    assert_refused(fetch(world, cdn), "middlebox-certificate", "is not trusted")
 
 
 def test_it_never_satisfies_require_or_stands_before_one(world, cdn_ca):
@@ -136,7 +144,7 @@ def test_it_never_satisfies_require_or_stands_before_one(world, cdn_ca):
 
     for name in ("cdn.test", "waf.test"):
         server = world.server(endorse=[cert.pem], require=[name])
-        assert world.fetch(world.middlebox(world.middlebox(server, cert=cert))).out == b""
+        assert_refused(world.fetch(world.middlebox(world.middlebox(server, cert=cert))), "path")
         assert "it is only endorsed" in server.reports()[0]["error"]["message"]
     assert world.fetch(world.middlebox(world.middlebox(server), cert=cert)).out == HELLO
 
@@ -147,13 +155,16 @@ def test_it_is_never_a_gateway(world, cdn_ca):
     cdn = world.middlebox(server, cert=cert, site_cert=site.pem, site_key=site.key)
     assert world.curl(cdn).out != HELLO
     assert "gateway (cdn.test)" in server.reports()[0]["error"]["message"]
+    assert_logged(server, "middlebox-certificate", "gateway (cdn.test)")
     before_nginx = world.middlebox(world.nginx(), cert=cert)
-    refused(fetch(world, before_nginx, "--allow-partial"), "is not trusted")
+    assert_refused(
+        fetch(world, before_nginx, "--allow-partial"), "middlebox-certificate", "is not trusted"
+    )
 
 
 def test_no_check_is_deferred_outside_a_channel(world, cdn_ca):
     result = fetch(world, world.nginx(cert=cdn_ca.middlebox(ORIGIN)))
-    refused(result, "is a middlebox's, not an origin's", 60)
+    assert_refused(result, "origin-certificate", "is a middlebox's, not an origin's")
 
 
 def test_revocation_outranks_it(world, cdn_ca):
@@ -165,12 +176,12 @@ def test_revocation_outranks_it(world, cdn_ca):
     cdn = world.middlebox(world.server(endorse=[cert.pem]), cert=cert)
     for peer in (cdn, world.middlebox(cdn)):
         result = world.fetch(peer, "/hello.txt", "--middlebox-ca", ca.pem, *lists)
-        refused(result, "cdn.test was revoked")
+        assert_refused(result, "middlebox-certificate", "cdn.test was revoked")
 
     # A site that knows of the revocation endorses the key under no certificate.
     server = world.server(endorse=[cert.pem], middlebox_ca=ca.pem, crl=crl)
     thief = world.middlebox(server, cert=reissue(world, cdn_ca, cert, "cdn.test"))
-    refused(fetch(world, thief), "is not trusted")
+    assert_refused(fetch(world, thief), "middlebox-certificate", "is not trusted")
 
 
 def test_what_cannot_be_endorsed(world, cdn_ca):

@@ -3,6 +3,7 @@
 import pytest
 from harness import HELLO, ORIGIN, run
 from origins import gateway
+from refusals import assert_refused
 
 OTHER = "other.test"
 TOLD = "hopseal-client: warning: waf.test answered"
@@ -147,7 +148,8 @@ def test_a_middlebox_can_neither_write_nor_answer_a_206_or_304(world):
         blocking(world, server, status=304),
     ):
         result = world.fetch(waf, "/old")
-        assert (result.code, result.error["suspects"]) == (122, ["waf.test"])
+        assert_refused(result, "record-format")
+        assert result.error["suspects"] == ["waf.test"]
 
 
 def test_a_server_may_read_an_untouched_request_as_one_for_a_range(world, app):
@@ -185,5 +187,4 @@ def test_only_the_server_speaks_on_a_second_path(world, meddling):
     allow = ["respond", "request-header:*", "response-header:*"]
     second = world.middlebox(server, allow=allow, filters=[meddling])
     result = world.fetch(server, "/hello.txt", "--second-path", second)
-    assert (result.code, result.out) == (123, b"")
-    assert "a middlebox answered the inquiry, or changed it" in result.err
+    assert_refused(result, "second-path", "a middlebox answered the inquiry, or changed it")

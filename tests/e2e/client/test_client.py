@@ -16,6 +16,7 @@ import pytest
 from connections import server_context
 from harness import HELLO, ORIGIN, URL, Authority, program, run, wait_until
 from middleboxes import stamping
+from refusals import assert_refused
 from terminal import on_terminal
 
 PROTOCOLS = pytest.mark.parametrize("protocol", [[], ["--http1.1"]], ids=["h2", "http1"])
@@ -286,9 +287,9 @@ def test_a_slow_reader_gets_every_byte(world):
 
 def test_stock_peers_that_fail(world):
     with scripted(world, [b"nonsense\r\n\r\n"]) as via:
-        assert world.fetch(via).code == 56
-    assert (
-        world.fetch(world.nginx("ssl_ecdh_curve secp384r1;"), "/", "--curves", "X25519").code == 35
+        assert_refused(world.fetch(via), "protocol")
+    assert_refused(
+        world.fetch(world.nginx("ssl_ecdh_curve secp384r1;"), "/", "--curves", "X25519"), "tls"
     )
 
 
@@ -341,7 +342,7 @@ def test_each_refusal_has_its_status_and_no_output(world):
 def test_errors_say_what_to_do(world):
     waf = world.middlebox(world.server())
     result = world.client("--cacert", world.ca.pem, "--via", waf, URL)
-    assert result.code == 120 and "waf.test" in result.err and "--middlebox-ca" in result.err
+    assert_refused(result, "middlebox-certificate", "waf.test", "--middlebox-ca")
     result = world.fetch(waf, "/", "-H", "Host: other.test")
     assert result.code == 2 and "--resolve" in result.err
 

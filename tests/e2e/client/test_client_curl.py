@@ -11,6 +11,7 @@ import time
 import pytest
 from harness import HELLO, ORIGIN, RELEASE_BUILD, URL, free_port, peak_memory, program
 from nesting import inner_layers
+from refusals import assert_exit, assert_refused
 from stock_proxies import squid
 
 BODY = bytes(range(256)) * 2000
@@ -82,7 +83,7 @@ def test_a_redirect_cannot_lower_the_protection(world, app):
         common += ["--resolve", f"{ORIGIN}:{listener.port}:127.0.0.1"]
     assert world.client(*common).out == HELLO
     result = world.client(*common, "--require-audit")
-    assert (result.code, result.out) == (120, b"")
+    assert_refused(result, "verdict")
     assert [report["verdict"] for report in result.reports] == ["audited", "refused"]
 
 
@@ -90,8 +91,8 @@ def test_a_pipe_is_sent_again_only_while_it_is_small(world, app):
     app.answer, server = redirecting, front(world, app)
     arguments = ["/307//x", "-L", "--data-binary", "@-"]
     assert world.fetch(server, *arguments, input=BODY).out == BODY
-    assert world.fetch(server, *arguments, input=BODY * 3).code == 65
-    assert world.fetch(server, "/", "--data-binary", "@missing").code == 26
+    assert_refused(world.fetch(server, *arguments, input=BODY * 3), "rewind")
+    assert_exit(world.fetch(server, "/", "--data-binary", "@missing"), 26, "missing")
 
 
 def test_an_upload_streams_in_flat_memory_while_the_response_is_read(world):
@@ -238,7 +239,8 @@ def test_squid_as_the_proxy(world):
     result = world.fetch(server, "/file", "-x", f"http://u:p%40ss@{proxy}")
     assert (result.out, result.report["verdict"]) == (BODY * 8, "audited")
     result = world.fetch(server, "/file", "-x", f"u:secret@{proxy}")
-    assert result.code == 56 and "403" in result.err and "secret" not in result.err
+    assert_refused(result, "connection", "403")
+    assert "secret" not in result.err
 
 
 def test_the_proxy_is_chosen_as_by_curl(world):

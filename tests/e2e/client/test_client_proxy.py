@@ -8,6 +8,7 @@ import pytest
 from application import running_application
 from harness import HELLO, ORIGIN, free_port, program, run
 from middleboxes import stamping
+from refusals import assert_logged
 
 PROTOCOLS = pytest.mark.parametrize("protocol", ["--http1.1", "--http2-prior-knowledge"])
 
@@ -45,6 +46,7 @@ def test_a_refusal_during_the_response_is_an_abort(world, protocol):
     proxy = world.proxy(waf, "--read-only")
     done = curl(proxy, "/long", "-f", protocol)
     assert done.returncode != 0 and b"public" not in done.stdout
+    assert_logged(proxy, "read-only")
     assert proxy.reports()[0]["verdict"] == "refused"
 
 

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from certificates import pin, public_key
 from harness import HELLO, ORIGIN, free_port, program, run
+from refusals import assert_exit, assert_refused
 from tap import Tap
 from tls_records import records
 
@@ -47,8 +48,13 @@ def test_a_pin_catches_it(world):
         assert world.curl(honest[1], "/hello.txt", "--pinnedpubkey", form).out == HELLO
     fake.reports(len(forms))
     assert requests_to(fake) == []
-    for bad in ("sha256//short", real.pem, "missing", ";".join([pin(real)] * 17)):
-        assert world.fetch(fake, "/hello.txt", "--pinnedpubkey", bad).code == 2
+    for bad, words in (
+        ("sha256//short", "?"),
+        (real.pem, "?"),
+        ("missing", "?"),
+        (";".join([pin(real)] * 17), "?"),
+    ):
+        assert_exit(world.fetch(fake, "/hello.txt", "--pinnedpubkey", bad), 2, words)
 
 
 def test_hearsay_satisfies_nothing(world):
@@ -57,16 +63,16 @@ def test_hearsay_satisfies_nothing(world):
     known = world.folder / "known"
 
     def partial(*options):
-        return world.fetch(gateway, "/hello.txt", "--allow-partial", *options).code
+        return world.fetch(gateway, "/hello.txt", "--allow-partial", *options)
 
     for cert in (world.ca.server(), world.ca.middlebox(allow=["gateway"])):
-        assert partial("--pinnedpubkey", pin(cert)) == 90
+        assert_refused(partial("--pinnedpubkey", pin(cert)), "pin")
     for second in (server, gateway):
-        assert partial("--second-path", second) == 123
-    assert partial("--known-origins", known) == 0 and not known.exists()
+        assert_refused(partial("--second-path", second), "second-path")
+    assert partial("--known-origins", known).code == 0 and not known.exists()
     world.fetch(server, "/hello.txt", "--known-origins", known)
     before = known.read_text()
-    assert partial("--known-origins", known, "--accept-changes") == 90
+    assert_refused(partial("--known-origins", known, "--accept-changes"), "known-origin")
     assert known.read_text() == before
 
 
@@ -93,20 +99,21 @@ def test_known_origins_catch_it(world, known, fetch):
     assert old in known.read_text()
     result = fetch(fake, "--accept-changes")
     assert result.code == 0 and f"was {old}, and is now {new}" in result.err
-    assert (fetch(fake).code, fetch(server).code) == (0, 90)
+    assert fetch(fake).code == 0
+    assert_refused(fetch(server), "known-origin")
 
 
 def test_a_changed_path_or_a_lower_verdict(world, fetch):
     server, nginx = world.server(), world.nginx()
     assert fetch(nginx).code == fetch(server).code == 0
-    assert "the verdict was audited, and is now plain" in fetch(nginx).err
+    assert_refused(fetch(nginx), "known-origin", "the verdict was audited, and is now plain")
     waf = world.middlebox(server)
-    assert "the path was direct, and is now waf.test" in fetch(waf).err
+    assert_refused(fetch(waf), "known-origin", "the path was direct, and is now waf.test")
     assert fetch(waf, "--remember", "key").code == 0
-    assert fetch(waf, "--second-path", server).code == 90
+    assert_refused(fetch(waf, "--second-path", server), "known-origin")
     assert fetch(waf, "--accept-changes").code == 0
     twin = world.middlebox(server, cert=world.ca.middlebox(key_type="p384"))
-    assert "waf.test's key was" in fetch(twin).err
+    assert_refused(fetch(twin), "known-origin", "waf.test's key was")
 
 
 def test_the_file_as_people_save_it(world, known, fetch):
@@ -203,14 +210,14 @@ def test_an_impostor_who_also_shows_the_hello_to_the_server(world):
             assert replay.recv(1)
             first.allow(0, None)
             result = fetch.result()
-    assert (result.code, result.out) == (123, b"") and "differently" in result.err
+    assert_refused(result, "second-path", "differently")
 
 
 def test_two_active_attackers_who_cannot_talk(world):
     """They even share a key. The second sees nothing of the first path but its nonce."""
     first, second = impostor(world), impostor(world)
     result = world.fetch(first, "/hello.txt", "--second-path", second)
-    assert (result.code, result.out) == (123, b"")
+    assert_refused(result, "second-path")
 
 
 def test_two_who_can_talk_are_not_caught(world):
@@ -222,11 +229,11 @@ def test_no_answer_is_a_refusal(world):
     server = world.server()
     for second in (f"127.0.0.1:{free_port()}", world.nginx()):
         result = world.fetch(server, "/hello.txt", "--second-path", second)
-        assert (result.code, result.out) == (123, b"")
+        assert_refused(result, "second-path")
     with Tap(server, (0, 0)) as silent:
         options = ["--second-path", silent, "--connect-timeout", "2"]
-        assert world.fetch(server, "/hello.txt", *options).code == 123
-    assert world.fetch(world.nginx(), "/hello.txt", "--second-path", server).code == 120
+        assert_refused(world.fetch(server, "/hello.txt", *options), "second-path")
+    assert_refused(world.fetch(world.nginx(), "/hello.txt", "--second-path", server), "verdict")
 
 
 def test_a_second_path_has_a_deadline_of_its_own(world):
@@ -250,7 +257,7 @@ def test_a_second_path_has_a_deadline_of_its_own(world):
 def test_a_second_path_lets_a_new_key_in(world, known, fetch):
     old = world.server()
     assert fetch(old).code == 0
-    assert fetch(impostor(world), "--second-path", old).code == 123
+    assert_refused(fetch(impostor(world), "--second-path", old), "second-path")
     cert = world.ca.server(key_type="ed25519")
     renewed = world.server(cert=cert)
     result = fetch(renewed, "--second-path", world.middlebox(renewed, mode="passthrough"))

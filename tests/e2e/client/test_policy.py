@@ -10,6 +10,7 @@ from certificates import bundle
 from harness import BUILD, HELLO, ORIGIN, Authority, Result, free_port, json_lines, program, run
 from middleboxes import stamping
 from nesting import inside, keys_of, peeler, server_with
+from refusals import assert_exit, assert_logged, assert_refused
 
 CLIENT = BUILD / "tests" / "policy-client"
 URL = f"https://{ORIGIN}/hello.txt"
@@ -45,8 +46,8 @@ class Machine:
     def fetch(self, via, *arguments, url=URL, env=None):
         return self.run(*self.world.trust(), "--via", via, *arguments, url, env=env)
 
-    def assert_refused(self, result, code, key, line=2):
-        assert (result.code, result.out) == (code, b""), result.err
+    def assert_refused(self, result, check, key, line=2):
+        assert_refused(result, check)
         citation = f"(policy rule {key} at {self.path}:{line})"
         assert citation in result.err
         assert citation in result.error["message"]
@@ -64,7 +65,7 @@ def assert_served(result):
 def test_the_shipped_client_ignores_the_tests_variable(world, machine):
     machine.rule({"require": "waf.test"})
     server = world.server()
-    machine.assert_refused(machine.fetch(server), 120, "require")
+    machine.assert_refused(machine.fetch(server), "path", "require")
     assert_served(world.fetch(server, env=machine.env))
     assert b"HOPSEAL_TEST_POLICY" not in program("client").read_bytes()
 
@@ -106,19 +107,23 @@ def test_versions_and_suites_hold_on_every_segment(world, machine):
     result = machine.fetch(server, "--tlsv1.2", "--tls13-ciphers", f"{AES128}:{CHACHA}")
     assert_served(result)
     assert result.report["segments"][0]["cipher"] == CHACHA
-    machine.assert_refused(machine.fetch(server, "--tls-max", "1.2"), 2, "tlsv1.3")
+    machine.assert_refused(machine.fetch(server, "--tls-max", "1.2"), "config", "tlsv1.3")
     old = {"max": "1.2"}
-    machine.assert_refused(machine.fetch(world.server(tls=old)), 35, "tlsv1.3")
-    machine.assert_refused(machine.fetch(world.middlebox(server, next_tls=old)), 121, "tlsv1.3")
+    machine.assert_refused(machine.fetch(world.server(tls=old)), "tls", "tlsv1.3")
+    machine.assert_refused(
+        machine.fetch(world.middlebox(server, next_tls=old)), "segment-policy", "tlsv1.3"
+    )
     weak = world.middlebox(server, next_tls={"ciphers": [AES128]})
-    machine.assert_refused(machine.fetch(weak), 121, "tls13-ciphers", 3)
+    machine.assert_refused(machine.fetch(weak), "segment-policy", "tls13-ciphers", 3)
 
 
 def test_a_users_anchors_narrow_the_policys_and_never_widen_them(world, machine, stranger):
     machine.rule({"cacert": world.ca.pem, "middlebox-ca": world.ca.pem})
     honest, impostor = world.server(), world.server(cert=stranger.server())
     assert_served(machine.run("--via", world.middlebox(honest), URL))
-    assert machine.run("--via", honest, "--cacert", stranger.pem, URL).code == 60
+    assert_refused(
+        machine.run("--via", honest, "--cacert", stranger.pem, URL), "origin-certificate"
+    )
     for arguments, env in [
         (["--cacert", stranger.pem], None),
         (["--config", world.write_config({"cacert": stranger.pem})], None),
@@ -126,10 +131,10 @@ def test_a_users_anchors_narrow_the_policys_and_never_widen_them(world, machine,
         ([], {"SSL_CERT_FILE": str(stranger.pem), "SSL_CERT_DIR": str(stranger.pem.parent)}),
     ]:
         result = machine.run("--via", impostor, *arguments, URL, env=env)
-        machine.assert_refused(result, 60, "cacert")
+        machine.assert_refused(result, "origin-certificate", "cacert")
     rogue = world.middlebox(honest, cert=stranger.middlebox())
     result = machine.fetch(rogue, "--middlebox-ca", stranger.pem)
-    machine.assert_refused(result, 120, "middlebox-ca", 3)
+    machine.assert_refused(result, "middlebox-certificate", "middlebox-ca", 3)
 
 
 def test_an_endorsement_does_not_widen_the_middlebox_anchors(world, machine, stranger):
@@ -137,7 +142,7 @@ def test_an_endorsement_does_not_widen_the_middlebox_anchors(world, machine, str
     front = world.middlebox(world.server(endorse=[cdn.pem]), cert=cdn)
     assert_served(machine.fetch(front))
     machine.rule({"middlebox-ca": world.ca.pem})
-    machine.assert_refused(machine.fetch(front), 120, "middlebox-ca")
+    machine.assert_refused(machine.fetch(front), "middlebox-certificate", "middlebox-ca")
 
 
 def test_revocation(world, machine):
@@ -148,10 +153,12 @@ def test_revocation(world, machine):
     machine.rule({"crlfile": f"{authority.prefix}.crl"})
     server, own = world.server(cert=good), ["--cacert", authority.pem]
     assert_served(machine.fetch(server, *own))
-    machine.assert_refused(machine.fetch(world.server(cert=revoked), *own), 60, "crlfile")
+    machine.assert_refused(
+        machine.fetch(world.server(cert=revoked), *own), "origin-certificate", "crlfile"
+    )
     machine.rule({"cert-status": True})
     result = machine.fetch(server, *own, "--no-cert-status")
-    machine.assert_refused(result, 60, "cert-status")
+    machine.assert_refused(result, "origin-certificate", "cert-status")
 
 
 def pin_of(result):
@@ -164,8 +171,8 @@ def test_pins(world, machine):
     pin, forged = pin_of(machine.fetch(honest)), pin_of(machine.fetch(impostor))
     machine.rule({"pinnedpubkey": pin})
     assert_served(machine.fetch(honest))
-    machine.assert_refused(machine.fetch(impostor, "--pinnedpubkey", forged), 90, "pinnedpubkey")
-    assert machine.fetch(honest, "--pinnedpubkey", forged).code == 90
+    machine.assert_refused(machine.fetch(impostor, "--pinnedpubkey", forged), "pin", "pinnedpubkey")
+    assert_refused(machine.fetch(honest, "--pinnedpubkey", forged), "pin")
 
 
 def test_known_origins_change_only_by_the_policys_second_path(world, machine):
@@ -183,15 +190,15 @@ def test_known_origins_change_only_by_the_policys_second_path(world, machine):
         ["--second-path", new],
         machine.further({"known-origins": known, "second-path": new}),
     ]:
-        machine.assert_refused(machine.fetch(new, *arguments), 90, "known-origins")
+        machine.assert_refused(machine.fetch(new, *arguments), "known-origin", "known-origins")
 
     machine.rule({"known-origins": "known", "second-path": old})
-    machine.assert_refused(machine.fetch(new), 123, "second-path", 3)
-    machine.assert_refused(machine.fetch(new, "--second-path", new), 2, "second-path", 3)
+    machine.assert_refused(machine.fetch(new), "second-path", "second-path", 3)
+    machine.assert_refused(machine.fetch(new, "--second-path", new), "config", "second-path", 3)
     machine.rule({"known-origins": "known", "second-path": new})
     for via in (new, f"[::ffff:127.0.0.1]:{port}", world.middlebox(new, mode="passthrough")):
         result = machine.fetch(via)
-        machine.assert_refused(result, 90, "known-origins")
+        machine.assert_refused(result, "known-origin", "known-origins")
         assert "the same route" in result.err
     assert known.read_text() == before
     for route in (
@@ -210,7 +217,7 @@ def test_another_port_is_no_first_use(world, machine):
     machine.rule({"known-origins": "known"})
     assert_served(machine.fetch(old))
     before, url = known.read_text(), f"https://{ORIGIN}:8443/hello.txt"
-    machine.assert_refused(machine.fetch(new, url=url), 90, "known-origins")
+    machine.assert_refused(machine.fetch(new, url=url), "known-origin", "known-origins")
     assert_served(machine.fetch(old, url=url))
     assert known.read_text() == before
     known.write_text(f"{before}{ORIGIN}:8443 audited {pin_of(world.fetch(new))}\n")
@@ -226,12 +233,14 @@ def test_nothing_is_learned_from_a_refused_connection(world, machine, stranger):
         return machine.fetch(layered, "--config", config, "--known-origins", own)
 
     machine.rule({"known-origins": "known"})
-    assert (fetch(world.ca).code, known.exists(), own.exists()) == (60, False, False)
+    assert_refused(fetch(world.ca), "origin-certificate")
+    assert (known.exists(), own.exists()) == (False, False)
     assert_served(fetch(stranger))
     assert known.read_text() == own.read_text()
     known.unlink()
     impostor = world.server(cert=world.ca.server(key_type="p384"))
-    assert (machine.fetch(impostor, "--known-origins", own).code, known.exists()) == (90, False)
+    assert_refused(machine.fetch(impostor, "--known-origins", own), "known-origin")
+    assert not known.exists()
 
 
 def test_a_part_is_continued_only_under_a_verdict_that_the_policy_allows(world, machine):
@@ -252,7 +261,7 @@ def test_a_user_cannot_steer_the_policys_second_path(world, machine):
     server = world.server()
     world.server(server.port, top={"listen": f"127.0.0.2:{server.port}"})
     arguments = [world.middlebox(server), f"--resolve={server}:127.0.0.2"]
-    assert machine.fetch(*arguments, "--second-path", server).code == 123
+    assert_refused(machine.fetch(*arguments, "--second-path", server), "second-path")
     machine.rule({"second-path": server})
     assert_served(machine.fetch(*arguments))
 
@@ -261,14 +270,14 @@ def test_verdicts(world, machine):
     stock = world.nginx()
     gateway = world.middlebox(stock, allow=["gateway"])
     machine.rule({"verdicts": ["audited", "partial"]})
-    machine.assert_refused(machine.fetch(stock, "--no-require-audit"), 120, "verdicts")
+    machine.assert_refused(machine.fetch(stock, "--no-require-audit"), "verdict", "verdicts")
     assert_served(machine.fetch(gateway, "--allow-partial"))
-    assert machine.fetch(gateway).code == 120
+    assert_refused(machine.fetch(gateway), "verdict")
     machine.rule({"allow-partial": False})
     assert_served(machine.fetch(stock))
     loosening = machine.further({"allow-partial": True})
     result = machine.fetch(gateway, "--allow-partial", *loosening)
-    machine.assert_refused(result, 120, "allow-partial")
+    machine.assert_refused(result, "verdict", "allow-partial")
 
 
 def test_no_responder_may_leave_out_a_required_middlebox(world, machine):
@@ -277,15 +286,17 @@ def test_no_responder_may_leave_out_a_required_middlebox(world, machine):
     waf = world.middlebox(world.server())
     edge = world.middlebox(waf, "edge.test", ["respond"], filters=[block])
     assert_served(machine.fetch(edge, "--require", "edge.test"))
-    machine.assert_refused(machine.fetch(edge, url=f"https://{ORIGIN}/admin"), 122, "require")
+    machine.assert_refused(
+        machine.fetch(edge, url=f"https://{ORIGIN}/admin"), "record-source", "require"
+    )
 
 
 def test_read_only_reaches_the_records(world, machine):
     waf = stamping(world, world.server())
     assert machine.fetch(waf).report["modifications"]
     machine.rule({"read-only": True})
-    machine.assert_refused(machine.fetch(waf, "--no-read-only"), 122, "read-only")
-    machine.assert_refused(machine.fetch(world.nginx()), 120, "read-only")
+    machine.assert_refused(machine.fetch(waf, "--no-read-only"), "read-only", "read-only")
+    machine.assert_refused(machine.fetch(world.nginx()), "verdict", "read-only")
 
 
 def test_each_spelling_of_an_origin_and_a_redirect_meet_its_rules(world, machine):
@@ -293,13 +304,13 @@ def test_each_spelling_of_an_origin_and_a_redirect_meet_its_rules(world, machine
     server = world.server()
     for host in ("ORIGIN.test", "origin.test.", "origin.test:8443"):
         result = machine.fetch(server, url=f"https://{host}/hello.txt")
-        machine.assert_refused(result, 120, "require")
+        machine.assert_refused(result, "path", "require")
     target = f"https://{ORIGIN}:{server.port}/hello.txt"
     other = world.nginx(f"return 302 {target};", cert=world.ca.server("other.test"))
     routes = [f"--resolve={ORIGIN}:{server.port}:127.0.0.1"]
     routes += [f"--resolve=other.test:{other.port}:127.0.0.1"]
     result = machine.run(*world.trust(), *routes, "-L", f"https://other.test:{other.port}/")
-    machine.assert_refused(result, 120, "require")
+    machine.assert_refused(result, "path", "require")
 
 
 @pytest.mark.parametrize("command", ["proxy", "socks", "forward"])
@@ -315,6 +326,7 @@ def test_the_listening_commands_obey(world, machine, command):
     route = ["--socks5", local, server] if command == "socks" else [local]
     run("curl", "-s", "-m", "20", *route)
     assert f"require at {machine.path}:3" in local.reports()[0]["error"]["message"]
+    assert_logged(local, "path")
 
 
 def test_layers_are_counted_and_held_to_the_rules(world, machine, stranger):
@@ -323,18 +335,20 @@ def test_layers_are_counted_and_held_to_the_rules(world, machine, stranger):
 
     machine.rule({"min-layers": 2, "cacert": world.ca.pem, "tls13-ciphers": [AES128, AES256]})
     server = server_with(world, [{}])
-    machine.assert_refused(machine.fetch(server), 2, "min-layers")
+    machine.assert_refused(machine.fetch(server), "config", "min-layers")
     assert_served(machine.fetch(server, *config({"tls": {"ciphers": [CHACHA, AES256]}})))
     result = machine.fetch(server, *config({"tls": {"ciphers": [CHACHA]}}))
-    machine.assert_refused(result, 2, "tls13-ciphers", 4)
+    machine.assert_refused(result, "config", "tls13-ciphers", 4)
 
     foreign = server_with(world, [keys_of(stranger.server())])
     own_ca = config({"ca": stranger.pem})
-    machine.assert_refused(machine.fetch(foreign, *own_ca), 60, "cacert", 3)
+    machine.assert_refused(machine.fetch(foreign, *own_ca), "origin-certificate", "cacert", 3)
     machine.rule({"layer-ca": stranger.pem, "cacert": world.ca.pem})
     assert_served(machine.fetch(foreign, *config({})))
-    machine.assert_refused(machine.fetch(server, *config({})), 60, "layer-ca")
-    machine.assert_refused(machine.fetch(server, *config({"ca": world.ca.pem})), 60, "layer-ca")
+    machine.assert_refused(machine.fetch(server, *config({})), "origin-certificate", "layer-ca")
+    machine.assert_refused(
+        machine.fetch(server, *config({"ca": world.ca.pem})), "origin-certificate", "layer-ca"
+    )
 
 
 def test_the_policy_supplies_layers(world, machine, stranger):
@@ -351,7 +365,7 @@ def test_key_logs_can_be_forbidden(world, machine):
     server, log = world.server(), world.file("keys")
     env = {"SSLKEYLOGFILE": str(log)}
     machine.rule({"allow-key-log": False})
-    machine.assert_refused(machine.fetch(server, env=env), 2, "allow-key-log")
+    machine.assert_refused(machine.fetch(server, env=env), "config", "allow-key-log")
     assert log.read_text() == ""
     assert_served(machine.fetch(server))
 
@@ -385,12 +399,12 @@ def test_the_command_prints_what_applies_and_whence(world, machine):
     assert (
         rules("--program", "/bin/sh", "other.example")[0] == f"tlsv1.3: false  # {machine.path}:7"
     )
-    assert machine.run("policy", "--tls-max", "1.2", URL).code == 2
-    assert machine.run("--program", "/bin/sh", URL).code == 2
+    assert_exit(machine.run("policy", "--tls-max", "1.2", URL), 2, "policy rule tlsv1.3")
+    assert_exit(machine.run("--program", "/bin/sh", URL), 2, "--program is not an option")
 
 
 def test_no_flags_or_files_accept_what_the_machine_refuses(world, machine, stranger):
-    """Each route is labelled by hand with the rules that it breaks."""
+    """Each route is listed with the rules that it breaks."""
     strict = {
         "tlsv1.3": True,
         "require-audit": True,
@@ -398,6 +412,14 @@ def test_no_flags_or_files_accept_what_the_machine_refuses(world, machine, stran
         "require": ["waf.test"],
         "cacert": world.ca.pem,
         "middlebox-ca": world.ca.pem,
+    }
+    checks = {
+        "tlsv1.3": "segment-policy",
+        "require-audit": "verdict",
+        "allow-partial": "verdict",
+        "require": "path",
+        "cacert": "origin-certificate",
+        "middlebox-ca": "middlebox-certificate",
     }
     both = bundle(world, world.ca, stranger)
     lax = {"tlsv1.2": True, "require-audit": False, "allow-partial": True, "require": []}
@@ -428,5 +450,7 @@ def test_no_flags_or_files_accept_what_the_machine_refuses(world, machine, stran
         refused = bool(broken & stated.keys())
         assert result.out == (b"" if refused else HELLO), (stated, arguments, result.err)
         assert (f" at {machine.path}:" in result.err) == refused
+        if refused:
+            assert result.error["check"] in {checks[key] for key in broken & stated.keys()}
         outcomes.add(refused)
     assert outcomes == {False, True}

@@ -16,6 +16,7 @@ from connections import connect, connect_tls, read_all, reset
 from harness import HELLO, ORIGIN, free_port, is_listening, run, wait_until
 from nesting import inner_layers
 from origins import gateway
+from refusals import assert_logged
 from stock_proxies import squid
 from tunnelling import PATIENCE, Target, converse, echo, forward, local, say
 
@@ -210,6 +211,7 @@ def test_a_failed_check_is_reported_every_time_and_never_downgraded(world, mirro
     assert is_cut(client) and is_cut(client)
     assert [report["verdict"] for report in client.tunnels(2)] == ["refused", "refused"]
     assert "(120)" in client.output.read_text()
+    assert [report["error"]["check"] for report in client.tunnels(2)] == ["path", "path"]
     assert not mirror.outcomes
 
 
@@ -251,6 +253,7 @@ def test_only_listed_targets_are_reached(world, mirror, rule, host, status):
     assert client.tunnels()[0]["status"] == server.reports()[0]["status"] == status
     if status == 403:
         assert "do not list" in server.reports()[0]["error"]["message"]
+        assert_logged(server, "route", "do not list")
         assert not mirror.outcomes
 
 
@@ -258,9 +261,11 @@ def test_a_target_that_never_answers_is_a_504(world):
     with socket.create_server(("127.0.0.1", 0), backlog=0) as deaf:
         target = f"127.0.0.1:{deaf.getsockname()[1]}"
         with socket.create_connection(deaf.getsockname()):  # fills the backlog
-            client = forward(world, world.server(tunnels=[target]), target)
+            server = world.server(tunnels=[target])
+            client = forward(world, server, target)
             assert is_cut(client)
     assert client.tunnels()[0]["status"] == 504
+    assert_logged(server, "timeout")
 
 
 def test_a_tcp_backend_takes_every_tunnel(world, entry, mirror):
@@ -376,6 +381,7 @@ def test_a_stock_peer_sees_a_dead_backend_as_a_failure(world):
     with pytest.raises((ConnectionResetError, ssl.SSLEOFError)), connect(server) as plain:
         context.wrap_socket(plain, server_hostname=ORIGIN, suppress_ragged_eofs=False).recv(1)
     assert server.reports()[0]["status"] == 502
+    assert_logged(server, "connect")
 
 
 def test_curl_uses_the_server_as_an_https_proxy(world):

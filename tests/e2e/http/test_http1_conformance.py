@@ -4,6 +4,7 @@ import pytest
 from connections import client_context, handshake, read_to_end
 from harness import World
 from origins import OK, field, fronted
+from refusals import assert_logged
 
 HIDDEN = b"GET /hidden HTTP/1.1\r\nHost: origin.test\r\n\r\n"
 LAST = b"GET /last HTTP/1.1\r\nHost: origin.test\r\nConnection: close\r\n\r\n"
@@ -30,10 +31,14 @@ def origin(running):
 
 @pytest.fixture
 def send(running):
-    def send(data):
+    def send(data, refused_by=None):
         with handshake(client_context(running[0]), running[1]) as connection:
+            peer = "{}:{}".format(*connection.getsockname())
             connection.sendall(data)
-            return read_to_end(connection)
+            answer = read_to_end(connection)
+        if refused_by:
+            assert_logged(running[1], refused_by, peer=peer)
+        return answer
 
     return send
 
@@ -101,7 +106,7 @@ BAD_CHUNKS = {
 
 @pytest.mark.parametrize("rule", BAD_HEADS)
 def test_a_bad_head_gets_400_and_ends_the_connection(send, origin, rule):
-    answer = send(BAD_HEADS[rule] + HIDDEN)
+    answer = send(BAD_HEADS[rule] + HIDDEN, refused_by="protocol")
     assert answer.startswith(b"HTTP/1.1 400")
     assert answer.count(b"HTTP/1.1 ") == 1
     send(LAST)
@@ -110,7 +115,7 @@ def test_a_bad_head_gets_400_and_ends_the_connection(send, origin, rule):
 
 @pytest.mark.parametrize("rule", BAD_CHUNKS)
 def test_a_bad_chunk_never_completes_a_request(send, origin, rule):
-    answer = send(post(CHUNKED, body=BAD_CHUNKS[rule]) + HIDDEN)
+    answer = send(post(CHUNKED, body=BAD_CHUNKS[rule]) + HIDDEN, refused_by="protocol")
     assert answer.startswith(b"HTTP/1.1 400")
     send(LAST)
     assert "/hidden" not in origin.paths()
@@ -169,7 +174,8 @@ BAD_RESPONSES = {
 @pytest.mark.parametrize("rule", BAD_RESPONSES)
 def test_a_bad_response_becomes_502(send, origin, rule):
     origin.script["/x"] = BAD_RESPONSES[rule]
-    answer = send(post(body=b"") + LAST)
+    check = "truncated" if rule == "8 head cut short" else "protocol"
+    answer = send(post(body=b"") + LAST, refused_by=check)
     assert answer.startswith(b"HTTP/1.1 502")
     assert answer.endswith(b"ok")
 

@@ -22,6 +22,7 @@ import websockets
 from connections import client_context, handshake
 from harness import HELLO, ORIGIN, World, free_port, run, wait_until
 from origins import Origin, gateway, read_head
+from refusals import assert_logged
 
 BIG = random.Random(1).randbytes(12 << 20)
 
@@ -249,7 +250,9 @@ def test_a_body_without_a_length_needs_a_close_notify(world):
     with Origin(world.ca.server()) as origin:
         origin.script["/"] = b"HTTP/1.1 200 OK\r\n\r\nperhaps not all"
         assert world.fetch(gateway_to(world, origin), "/", "--allow-partial").code == 18
-        assert world.curl(gateway(world, origin), "/").code in (18, 92)
+        front = gateway(world, origin)
+        assert world.curl(front, "/").code in (18, 92)
+        assert_logged(front, "truncated", "close_notify")
 
 
 # ---- gRPC ----

@@ -8,6 +8,7 @@ from application import nginx_backends, running_application
 from configuration import route_error
 from harness import HELLO, ORIGIN, Authority, free_port, run, wait_until
 from middleboxes import site_keys
+from refusals import assert_logged, assert_refused
 
 USER = ["respond", "request-header:remote-user"]
 
@@ -49,7 +50,8 @@ def test_the_middlebox_is_the_source_and_logs_it(world, app):
 def test_read_only_refuses_the_response(world, app):
     waf = guard(world, app, {"block": {"path": "/admin/*"}})
     result = world.fetch(waf, "/admin/", "--read-only")
-    assert (result.code, result.out, result.error["suspects"]) == (122, b"", ["waf.test"])
+    assert_refused(result, "read-only")
+    assert result.error["suspects"] == ["waf.test"]
     assert world.fetch(waf, "/", "--read-only").code == 0
 
 
@@ -133,6 +135,8 @@ def test_a_look_alike_is_removed_or_else_refused(world, app, authoriser, allow, 
     waf = guard(world, app, {"ask": {"url": authoriser.url, "copy": "remote-user"}}, allow=allow)
     assert world.fetch(waf, "/", "-H", "remote_user: root").report["status"] == status
     assert not any(seen.values("remote_user") for seen in app.seen)
+    if status == 400:
+        assert_logged(waf, "filter", "remote_user")
 
 
 @pytest.mark.parametrize(("status", "size"), [(302, 0), (401, 200_000), (500, 5)])
@@ -207,6 +211,7 @@ def test_an_authoriser_with_an_untrusted_certificate_refuses(world, app):
     nginx = world.nginx("return 204;", cert=other.server("127.0.0.1"))
     waf = guard(world, app, {"ask": {"url": f"https://{nginx}/", "ca": world.ca.pem}})
     assert (world.fetch(waf, "/").report["status"], app.seen) == (502, [])
+    assert_logged(waf, "filter", "Other CA")
 
 
 # ---- For stock clients, and with bodies ----

@@ -6,6 +6,7 @@ import pytest
 from configuration import route_error
 from connections import answer_to
 from harness import HELLO, ORIGIN, free_port, run
+from refusals import assert_logged, assert_refused
 from tls_records import in_records, stock_client_hello
 
 LOCAL = ["127.0.0.0/8", "::1"]
@@ -51,17 +52,21 @@ def test_an_audited_fetch_by_sni(world, server):
 
 
 def test_connect_is_refused_with_403(world, server):
-    for proxy in (
-        egress(world, server, ports=[443], next_allow=LOCAL),
-        egress(world, server, next_allow=LOCAL, names=[ORIGIN]),
-        egress(world, server, next_allow=LOCAL, **{"from": ["127.0.0.2"]}),
+    for proxy, words in (
+        (egress(world, server, ports=[443], next_allow=LOCAL), "?"),
+        (egress(world, server, next_allow=LOCAL, names=[ORIGIN]), "no route for localhost"),
+        (
+            egress(world, server, next_allow=LOCAL, **{"from": ["127.0.0.2"]}),
+            "not open to this address",
+        ),
     ):
         assert "403" in curl_through(world, proxy, server).stderr
+        assert_logged(proxy, "route", words)
 
 
 def test_from(world):
     waf = world.middlebox(world.server(), mode="passthrough", **{"from": ["127.0.0.2/31"]})
-    assert "not open to this address" in world.fetch(waf).err
+    assert_refused(world.fetch(waf), "route", "not open to this address")
     assert world.curl(waf, "/hello.txt", "--interface", "127.0.0.3").out == HELLO
 
 
@@ -73,6 +78,7 @@ def test_the_sni_has_to_be_the_connects_host(world, server):
         assert answer.startswith(b"HTTP/1.1 200") and answer.endswith(
             bytes([21, 3, 3, 0, 2, 2, 112])
         )
+    assert_logged(proxy, "route", "allowed.test", count=2)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +112,7 @@ def test_a_list_of_next_hops_takes_turns_and_skips_the_dead(world, mode):
     servers[0].stop()
     assert answers(3) == {b"b": 3}
     servers[1].stop()
-    assert "all 3 are dead" in world.fetch(waf).err
+    assert_refused(world.fetch(waf), "connect", "all 3 are dead")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from application import running_application
 from configuration import route_error
 from harness import BUILD, HELLO
 from origins import fronted
+from refusals import assert_refused
 
 
 def replace(find, replacement, direction="response"):
@@ -109,8 +110,7 @@ def test_a_range_cannot_slip_past_replace_body(world):
     server, filters = world.server(), [replace("hello", "*****")]
     strict = world.middlebox(server, allow=["response-body"], filters=filters)
     result = world.fetch(strict, "/hello.txt", "-i", "-H", "Range: bytes=0-3")
-    assert result.code != 0
-    assert result.out == b""
+    assert_refused(result, "filter")
     error = strict.reports()[0]["error"]
     assert error["check"] == "filter"
     assert "--allow request-header:range" in error["message"]
@@ -128,8 +128,7 @@ def test_an_encoded_body_cannot_slip_past_replace_body(world):
     far = world.middlebox(world.server(), "far.test", allow, filters=[label])
     near = world.middlebox(far, "near.test", allow, filters=[unlabel, replace("hello", "")])
     result = world.fetch(near, "/hello.txt", "-i")
-    assert result.code != 0
-    assert result.out == b""
+    assert_refused(result, "filter")
     assert "content-encoding gzip" in near.reports()[0]["error"]["message"]
 
 

@@ -5,6 +5,7 @@ from certificates import as_client
 from harness import HELLO, ORIGIN, free_port, run
 from middleboxes import site_keys
 from origins import Origin, field
+from refusals import assert_logged, assert_refused
 
 VIA = {"set-header": {"in": "response", "name": "via", "value": "waf for $client_name"}}
 REDACT = {"replace-body": {"in": "response", "find": "origin", "with": "[place]"}}
@@ -44,19 +45,25 @@ def test_the_server_hears_of_a_stock_client(world):
 
 
 def test_the_servers_tls_policy_holds_for_the_stock_segment(world):
-    edge = world.middlebox(world.server(tls={"min": "1.3"}), allow=["gateway"], **site_keys(world))
+    server = world.server(tls={"min": "1.3"})
+    edge = world.middlebox(server, allow=["gateway"], **site_keys(world))
     assert world.curl(edge, "/hello.txt", "--tls-max", "1.2").out.startswith(b"502")
+    assert_logged(server, "segment-policy")
     assert world.curl(edge).out == HELLO
 
 
 def test_a_gateway_has_to_be_anchored_and_never_satisfies_client_ca(world):
     keys = site_keys(world) | {"client_ca": world.ca.pem}
     alice = as_client(world.ca.client("alice"))
-    for site in ({"middlebox_ca": None}, {"client_ca": world.ca.pem}):
+    for site, check in (
+        ({"middlebox_ca": None}, "middlebox-certificate"),
+        ({"client_ca": world.ca.pem}, "client-certificate"),
+    ):
         server = world.server(**site)
         edge = world.middlebox(server, allow=["gateway"], **keys)
         assert world.curl(edge, "/hello.txt", *alice).out.startswith(b"502")
         assert server.reports()[0]["verdict"] == "refused"
+        assert_logged(server, check)
 
 
 def test_without_the_permission_a_middlebox_is_an_ordinary_proxy(world):
@@ -137,9 +144,9 @@ def test_a_gateway_passes_on_no_claim_of_our_client(world, believed):
 def test_the_client_judges_hearsay_itself(world, stranger):
     nginx = world.nginx(cert=stranger.server())
     trusting = world.middlebox(nginx, allow=["gateway"], origin_ca=stranger.pem)
-    assert world.fetch(trusting, "/hello.txt", "--allow-partial").code == 60
+    assert_refused(world.fetch(trusting, "/hello.txt", "--allow-partial"), "origin-certificate")
     old = world.middlebox(world.nginx(), allow=["gateway"], next_tls={"max": "1.2"})
-    assert world.fetch(old, "/hello.txt", "--allow-partial", "--tlsv1.3").code == 121
+    assert_refused(world.fetch(old, "/hello.txt", "--allow-partial", "--tlsv1.3"), "segment-policy")
 
 
 CLOSING = "keepalive_timeout 0;"
@@ -228,6 +235,8 @@ def test_which_clients_get_in(world, where, auth, stranger):
         assert world.curl(door, "/hello.txt", *options).out == (HELLO if admitted else b"")
     impostor = as_client(world.ca.middlebox("alice"))
     assert world.curl(door, "/hello.txt", *impostor).out == b""
+    # Three certificates from each client and the impostor's, and perhaps each client without one.
+    assert_logged(door, "client-certificate", count=7 if auth == "optional" else 9)
 
 
 def test_our_client_shows_its_certificate_to_a_stock_server(world):

@@ -10,6 +10,7 @@ from certificates import signed_again
 from configuration import config_error, route_error
 from connections import answer_to, connect, connect_tls, read_all
 from harness import HELLO, ORIGIN, free_port, program, run
+from refusals import assert_logged, assert_refused
 from tls_records import extension, in_records, records, stock_client_hello
 
 UNRECOGNIZED_NAME, HANDSHAKE_FAILURE = 112, 40
@@ -53,7 +54,8 @@ def test_sites_by_sni(world):
         assert crossed.out.startswith(b"421")
         assert world.curl(server, "/hello.txt", version, "-H", "Host: ORIGIN.test").out == HELLO
     assert world.curl(server, origin="third.test").code == 35
-    assert "no site for third.test" in world.fetch(server, origin="third.test").err
+    assert_refused(world.fetch(server, origin="third.test"), "route", "no site for third.test")
+    assert_logged(server, "route", "no site for third.test", count=2)
 
 
 @pytest.mark.parametrize(("address", "host"), [("127.0.0.1", "127.0.0.1"), ("::1", "[::1]")])
@@ -105,24 +107,27 @@ def test_refuse_and_no_route(world):
         assert (result.code, result.error["check"]) == (35, "route")
         assert "waf.test" in result.err and words in result.err
         assert world.curl(waf, origin=origin).code == 35
+        assert_logged(waf, "route", words, count=2)
 
 
 def test_greetings_that_are_refused(world):
     server = world.server()
     for listener in (server, world.middlebox(server)):
         cases = [
-            (in_records(stock_client_hello(None)), UNRECOGNIZED_NAME, "without SNI"),
+            (in_records(stock_client_hello(None)), UNRECOGNIZED_NAME, "route", "without SNI"),
             (
                 in_records(stock_client_hello(alpn=["hopseal/1"])),
                 HANDSHAKE_FAILURE,
+                "hello",
                 "without a hello",
             ),
-            (b"GET / HTTP/1.1\r\n\r\n", HANDSHAKE_FAILURE, "does not speak TLS"),
-            (in_records(b"\x01\xff\xff\xff"), HANDSHAKE_FAILURE, "longer than"),
+            (b"GET / HTTP/1.1\r\n\r\n", HANDSHAKE_FAILURE, "tls", "does not speak TLS"),
+            (in_records(b"\x01\xff\xff\xff"), HANDSHAKE_FAILURE, "limit", "longer than"),
         ]
-        for count, (data, number, words) in enumerate(cases, 1):
+        for count, (data, number, check, words) in enumerate(cases, 1):
             assert answer_to(listener, data) == alert(number)
             assert words in listener.reports(count)[-1]["error"]["message"]
+            assert_logged(listener, check, words)
 
 
 def captured_hello(world):
@@ -173,7 +178,7 @@ def test_a_tls_1_2_segment_needs_the_extended_master_secret(world):
     server = world.server()
     environment = {"OPENSSL_CONF": str(config)}
     result = world.fetch(server, "/hello.txt", "--tls-max", "1.2", env=environment)
-    assert (result.code, result.out) == (121, b"")
+    assert_refused(result, "segment-policy")
     assert "extended master secret" in server.reports()[0]["error"]["message"]
 
 
@@ -184,7 +189,7 @@ def test_a_segment_may_not_ask_for_a_certificate(world):
         port, "openssl", "s_server", *listen, "-www", "-alpn", "hopseal/1", "-verify", "1"
     )
     result = world.fetch(asking, "/", "-m", "20")
-    assert result.code == 35 and "may not ask for a certificate" in result.err
+    assert_refused(result, "tls", "may not ask for a certificate")
 
 
 @pytest.mark.parametrize("mode", ["terminate", "passthrough"])
@@ -192,9 +197,10 @@ def test_a_route_to_itself_is_refused(world, mode):
     port = free_port()
     waf = world.middlebox(f"localhost:{port}", port=port, mode=mode)
     result = world.fetch(waf)
-    assert result.code != 0 and len(waf.reports()) == 1
+    assert_refused(result, "route", "this middlebox itself")
+    assert len(waf.reports()) == 1
     waf = world.middlebox(f"127.0.0.1:{(port := free_port())}", port=port, mode=mode)
-    assert "this middlebox itself" in world.fetch(waf).err
+    assert_refused(world.fetch(waf), "route", "this middlebox itself")
 
 
 @pytest.mark.parametrize(("mode", "words"), [("terminate", "16"), ("passthrough", "leads back")])
@@ -202,7 +208,7 @@ def test_a_loop_of_two_is_refused(world, mode, words):
     port = free_port()
     second = world.middlebox(f"127.0.0.1:{port}", "m2.test", mode=mode)
     result = world.fetch(world.middlebox(second, "m1.test", port=port, mode=mode))
-    assert result.code != 0 and words in result.err
+    assert_refused(result, "limit" if mode == "terminate" else "route", words)
 
 
 @pytest.mark.parametrize("mode", ["terminate", "passthrough"])
@@ -269,10 +275,11 @@ def test_a_bad_origin_certificate_is_named_from_any_distance(world, stranger):
         server = world.server(cert=cert)
         for via in (server, world.middlebox(server)):
             result = world.fetch(via)
-            assert (result.code, result.out) == (60, b"")
-            assert words in result.err and server.address in result.err
+            assert_refused(result, "origin-certificate", words, server.address)
     # A middlebox that trusts more than the client does cannot make the client agree.
-    assert world.fetch(world.middlebox(server, origin_ca=stranger.pem)).code == 60
+    assert_refused(
+        world.fetch(world.middlebox(server, origin_ca=stranger.pem)), "origin-certificate"
+    )
 
 
 def test_a_bad_middlebox_certificate_is_named_from_any_distance(world, stranger):
@@ -285,9 +292,10 @@ def test_a_bad_middlebox_certificate_is_named_from_any_distance(world, stranger)
         bad = world.middlebox(server, cert=cert)
         for via in (bad, world.middlebox(bad)):
             result = world.fetch(via)
-            assert (result.code, result.out) == (120, b"")
-            assert words in result.err and "bad.test" in result.err
-    assert world.fetch(world.middlebox(bad, middlebox_ca=stranger.pem)).code == 120
+            assert_refused(result, "middlebox-certificate", words, "bad.test")
+    assert_refused(
+        world.fetch(world.middlebox(bad, middlebox_ca=stranger.pem)), "middlebox-certificate"
+    )
 
 
 def test_origin_anchors_do_not_vouch_for_middleboxes(world):
@@ -299,11 +307,13 @@ def test_origin_anchors_do_not_vouch_for_middleboxes(world):
 def test_a_middlebox_certificate_is_no_origins(world):
     nginx = world.nginx(cert=world.ca.middlebox(ORIGIN))
     result = world.fetch(nginx)
-    assert (result.code, result.out) == (60, b"")
+    assert_refused(result, "origin-certificate", "is a middlebox's")
 
 
 def test_a_terminating_route_refuses_stock_peers(world):
-    assert world.curl(world.middlebox(world.server())).code == 35
+    waf = world.middlebox(world.server())
+    assert world.curl(waf).code == 35
+    assert_logged(waf, "route")
     result = world.fetch(world.middlebox(world.nginx()))
     assert (result.code, result.error["check"]) == (120, "verdict")
 

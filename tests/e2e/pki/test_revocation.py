@@ -7,6 +7,7 @@ import pytest
 from certificates import as_client, bundle, openssl
 from configuration import site_error
 from harness import HELLO, ORIGIN, Authority, Cert, program, run, wait_until
+from refusals import assert_exit, assert_logged, assert_refused
 from socket_daemon import Daemon
 from socket_program import dial, failure
 
@@ -34,11 +35,6 @@ def issue(world, ca, *arguments):
     made = Cert(world.file("cert"))
     assert cert(*arguments, "--ca", ca.prefix, "--out", made.prefix).returncode == 0
     return made
-
-
-def refused(result, code, text):
-    assert (result.code, result.out) == (code, b""), result.err
-    assert text in result.err
 
 
 def openssl_crl(world, ca, dates):
@@ -141,21 +137,33 @@ def test_a_revoked_origin(world):
         assert stock(server, "/hello.txt", "--crlfile", crl).out == HELLO
     revoke(world.ca, world.ca.server().pem, "--reason", "superseded")
     for peer in (server, world.nginx(), world.middlebox(server)):
-        refused(world.fetch(peer, "/hello.txt", "--crlfile", crl), 60, "(superseded)")
-    refused(world.curl(server, "/hello.txt", "--crlfile", crl), 60, "revoked")
-    assert "was revoked on" in world.fetch(world.middlebox(server, crl=crl)).err
+        assert_refused(
+            world.fetch(peer, "/hello.txt", "--crlfile", crl), "origin-certificate", "(superseded)"
+        )
+    assert_exit(world.curl(server, "/hello.txt", "--crlfile", crl), 60, "revoked")
+    assert_refused(
+        world.fetch(world.middlebox(server, crl=crl)), "origin-certificate", "was revoked on"
+    )
 
 
 def test_a_revoked_middlebox_is_refused_by_each_verifier(world):
     crl = revoke(world.ca, world.ca.middlebox().pem)
     waf = world.middlebox(world.server())
     for peer in (waf, world.middlebox(waf, "edge.test")):
-        refused(world.fetch(peer, "/hello.txt", "--crlfile", crl), 120, "waf.test was revoked")
-    assert "waf.test was revoked" in world.fetch(world.middlebox(waf, "edge.test", crl=crl)).err
+        assert_refused(
+            world.fetch(peer, "/hello.txt", "--crlfile", crl),
+            "middlebox-certificate",
+            "waf.test was revoked",
+        )
+    assert_refused(
+        world.fetch(world.middlebox(waf, "edge.test", crl=crl)),
+        "middlebox-certificate",
+        "waf.test was revoked",
+    )
 
     # The client accepts it, which would make an unknown one vouched.
     server = world.server(crl=crl, unknown_middleboxes="accept")
-    assert world.fetch(world.middlebox(server)).out == b""
+    assert_refused(world.fetch(world.middlebox(server)), "middlebox-certificate")
     assert "waf.test was revoked" in server.reports()[0]["error"]["message"]
     assert world.fetch(world.middlebox(server, "edge.test")).out == HELLO
 
@@ -170,7 +178,7 @@ def test_a_revoked_client(world):
         assert fetch(peer, "/hello.txt", *as_client(bob)).out == b""
     for daemon in (server, waf):
         daemon.stop()
-        assert "bob was revoked" in daemon.output.read_text()
+        assert_logged(daemon, "client-certificate", "bob was revoked")
 
 
 def test_a_running_daemon_takes_up_a_new_list(world):
@@ -179,24 +187,36 @@ def test_a_running_daemon_takes_up_a_new_list(world):
     assert world.curl(server, "/hello.txt", *as_client(alice)).out == HELLO
     revoke(world.ca, alice.pem)
     wait_until(lambda: world.curl(server, "/hello.txt", *as_client(alice)).code, "a refusal")
-    wait_until(lambda: "alice was revoked" in server.output.read_text(), "its cause")
+    assert_logged(server, "client-certificate", "alice was revoked")
 
 
 def test_an_intermediate_needs_both_lists_and_can_be_revoked(world):
     middle = issue(world, world.ca, "ca", "Middle CA")
     server = world.server(cert=issue(world, middle, "server", ORIGIN))
     upper, lower = ["--crlfile", revoke(world.ca)], ["--crlfile", revoke(middle)]
-    refused(world.fetch(server, "/hello.txt", *upper), 60, 'no CRL from its issuer "Middle CA"')
-    refused(world.fetch(server, "/hello.txt", *lower), 60, 'no CRL from its issuer "Test CA"')
+    assert_refused(
+        world.fetch(server, "/hello.txt", *upper),
+        "origin-certificate",
+        'no CRL from its issuer "Middle CA"',
+    )
+    assert_refused(
+        world.fetch(server, "/hello.txt", *lower),
+        "origin-certificate",
+        'no CRL from its issuer "Test CA"',
+    )
     assert world.fetch(server, "/hello.txt", *upper, *lower).out == HELLO
     as_anchor = ["--cacert", middle.pem, *lower]
     assert world.fetch(server, "/hello.txt", *as_anchor).out == HELLO
     revoke(world.ca, middle.pem)
     text = f'"Middle CA" in the chain of {ORIGIN} was revoked'
-    refused(world.fetch(server, "/hello.txt", *upper, *lower), 60, text)
+    assert_refused(world.fetch(server, "/hello.txt", *upper, *lower), "origin-certificate", text)
     both = bundle(world, world.ca, middle)
     trust = ["--cacert", both, *upper, *lower]
-    refused(world.client(*trust, "--via", server, f"https://{ORIGIN}/hello.txt"), 60, text)
+    assert_refused(
+        world.client(*trust, "--via", server, f"https://{ORIGIN}/hello.txt"),
+        "origin-certificate",
+        text,
+    )
 
 
 def test_stores_of_other_authorities(world):
@@ -210,8 +230,16 @@ def test_stores_of_other_authorities(world):
 
     # No list bears on the client's middlebox anchors, or on the route's origin anchors.
     assert fetch(other.client("alice"), revoke(world.ca)).out == HELLO
-    assert 'no CRL from its issuer "C"' in fetch(third.client("eve"), revoke(world.ca)).err
-    refused(fetch(other.client("alice"), revoke(other)), 60, 'no CRL from its issuer "Test CA"')
+    assert_refused(
+        fetch(third.client("eve"), revoke(world.ca)),
+        "client-certificate",
+        'no CRL from its issuer "C"',
+    )
+    assert_refused(
+        fetch(other.client("alice"), revoke(other)),
+        "origin-certificate",
+        'no CRL from its issuer "Test CA"',
+    )
 
 
 def test_a_list_that_cannot_be_believed_is_an_error(world):
@@ -223,7 +251,8 @@ def test_a_list_that_cannot_be_believed_is_an_error(world):
         (openssl_crl(world, twin, (STALE[0], EARLY[1])), 2, "is not signed with that CA's key"),
         (world.ca.pem, 2, "holds no CRL"),
     ]:
-        refused(world.fetch(server, "/hello.txt", "--crlfile", crl), code, text)
+        result = world.fetch(server, "/hello.txt", "--crlfile", crl)
+        assert_exit(result, code, text)
         assert text in site_error(world, crl=crl)
     assert "no list from a CA that is trusted here" in site_error(world, crl=revoke(twin))
 
@@ -233,7 +262,7 @@ def test_an_intermediates_forged_list_is_an_error(world):
     forged = openssl_crl(world, Authority(world.file("twin"), "Middle CA"), (STALE[0], EARLY[1]))
     server = world.server(cert=issue(world, middle, "server", ORIGIN))
     result = world.fetch(server, "/hello.txt", "--crlfile", revoke(world.ca), "--crlfile", forged)
-    refused(result, 60, "is not signed with that CA's key")
+    assert_refused(result, "origin-certificate", "is not signed with that CA's key")
 
 
 def test_lists_as_people_save_them(world):
@@ -252,7 +281,11 @@ def test_lists_as_people_save_them(world):
         new.replace("\n", "\r\n").encode("utf-16"),
     ]:
         saved.write_bytes(contents)
-        refused(world.fetch(server, "/hello.txt", "--crlfile", saved), 60, "was revoked")
+        assert_refused(
+            world.fetch(server, "/hello.txt", "--crlfile", saved),
+            "origin-certificate",
+            "was revoked",
+        )
 
 
 @pytest.mark.parametrize("library", ["openssl", "gnutls"])
@@ -267,14 +300,22 @@ def test_a_layer(world, library):
         return world.fetch(server, "/hello.txt", "--config", config, *arguments)
 
     assert fetch({"ocsp": staple(world, inner)}, {"crl": crl}, "--cert-status").out == HELLO
-    refused(fetch({}, {}, "--cert-status"), 60, "no OCSP response is stapled")
-    refused(fetch({"ocsp": staple(world, inner, "R")}, {}), 60, "was revoked")
+    assert_refused(
+        fetch({}, {}, "--cert-status"), "origin-certificate", "no OCSP response is stapled"
+    )
+    assert_refused(
+        fetch({"ocsp": staple(world, inner, "R")}, {}), "origin-certificate", "was revoked"
+    )
     as_bob = {"cert": bob.pem, "key": bob.key}
     assert fetch({"client-ca": world.ca.pem}, as_bob).out == HELLO
-    assert fetch({"client-ca": world.ca.pem, "crl": crl}, as_bob).out == b""
+    assert_refused(
+        fetch({"client-ca": world.ca.pem, "crl": crl}, as_bob),
+        "client-certificate",
+        "inner layer 1: ",
+    )
     revoke(world.ca, inner.pem)
-    refused(fetch({}, {"crl": crl}), 60, "was revoked")
-    refused(fetch({}, {}, "--crlfile", crl), 60, "was revoked")
+    assert_refused(fetch({}, {"crl": crl}), "origin-certificate", "was revoked")
+    assert_refused(fetch({}, {}, "--crlfile", crl), "origin-certificate", "was revoked")
 
 
 # ---- Staples ----
@@ -293,7 +334,11 @@ def test_a_staple_reaches_stock_clients_and_crosses_middleboxes(world):
             assert result.out == HELLO, result.err
     bare = world.server()
     for peer in (bare, world.middlebox(bare), world.nginx()):
-        refused(world.fetch(peer, "/hello.txt", "--cert-status"), 60, "--cert-status requires one")
+        assert_refused(
+            world.fetch(peer, "/hello.txt", "--cert-status"),
+            "origin-certificate",
+            "--cert-status requires one",
+        )
 
 
 def stapling_nginx(world, response):
@@ -304,15 +349,20 @@ def test_the_socket_daemon_keeps_to_lists_and_staples(world):
     def attempt(port):
         return failure(dial, port)
 
-    def outcome(server, *options):
+    def outcome(server, *options, logged=None):
         with Daemon(world, *options) as daemon:
-            return daemon.run(attempt, server.port)
+            error = daemon.run(attempt, server.port)
+            if logged:
+                assert_logged(daemon.listener, "origin-certificate", logged)
+            return error
 
     origin, bare = world.ca.server(), world.nginx()
     assert outcome(stapling_nginx(world, staple(world, origin)), "--cert-status") is None
-    assert outcome(bare, "--cert-status") == "EACCES"
+    assert outcome(bare, "--cert-status", logged="no OCSP response") == "EACCES"
     assert outcome(bare, "--crlfile", revoke(world.ca)) is None
-    assert outcome(bare, "--crlfile", revoke(world.ca, origin.pem)) == "EACCES"
+    assert (
+        outcome(bare, "--crlfile", revoke(world.ca, origin.pem), logged="was revoked") == "EACCES"
+    )
 
 
 def test_a_staple_from_nginx(world):
@@ -330,8 +380,12 @@ def test_a_staple_from_nginx(world):
     ]:
         nginx = stapling_nginx(world, response)
         for version in ("1.2", "1.3"):
-            refused(world.fetch(nginx, "/hello.txt", "--tls-max", version), 60, text)
-    assert text in world.fetch(world.middlebox(nginx, allow=["gateway"])).err
+            assert_refused(
+                world.fetch(nginx, "/hello.txt", "--tls-max", version), "origin-certificate", text
+            )
+    assert_refused(
+        world.fetch(world.middlebox(nginx, allow=["gateway"])), "origin-certificate", text
+    )
 
 
 def test_a_gateway_passes_a_staple_on_each_time(world):
@@ -340,20 +394,29 @@ def test_a_gateway_passes_a_staple_on_each_time(world):
     gateway = world.middlebox(nginx, allow=["gateway"])
     assert [world.fetch(gateway, *arguments).out for _ in range(2)] == [HELLO, HELLO]
     gateway = world.middlebox(world.nginx(), allow=["gateway"])
-    refused(world.fetch(gateway, *arguments), 60, "--cert-status requires one")
+    assert_refused(
+        world.fetch(gateway, *arguments), "origin-certificate", "--cert-status requires one"
+    )
 
 
 def test_a_middleboxs_revoked_staple(world):
     top = {"ocsp": staple(world, world.ca.middlebox(), "R")}
     waf = world.middlebox(world.server(), top=top)
-    refused(world.fetch(waf), 120, "stapled for waf.test says that the certificate was revoked")
+    assert_refused(
+        world.fetch(waf),
+        "middlebox-certificate",
+        "stapled for waf.test says that the certificate was revoked",
+    )
 
     # Its neighbour has no anchor for it, so only the attestation tells.
     server = world.server(endorse=[world.ca.middlebox().pem])
     waf = world.middlebox(server, top=top)
     edge = world.middlebox(waf, "edge.test", middlebox_ca=None)
-    refused(world.fetch(edge), 120, "middlebox 2 (waf.test): the OCSP response")
-    assert world.client("--cacert", world.ca.pem, "--via", waf, f"https://{ORIGIN}/").out == b""
+    assert_refused(
+        world.fetch(edge), "middlebox-certificate", "middlebox 2 (waf.test): the OCSP response"
+    )
+    result = world.client("--cacert", world.ca.pem, "--via", waf, f"https://{ORIGIN}/")
+    assert_refused(result, "middlebox-certificate")
     server.stop()
     assert "middlebox 1 (waf.test): the OCSP response" in server.output.read_text()
 
@@ -362,8 +425,10 @@ def test_must_staple(world):
     origin = openssl_cert(world, f"subjectAltName=DNS:{ORIGIN}", "tlsfeature=status_request")
     stapled = world.server(cert=origin, ocsp=staple(world, origin))
     assert world.fetch(world.middlebox(stapled)).out == HELLO
-    refused(world.fetch(world.server(cert=origin)), 60, "must-staple")
-    assert "must-staple" in world.fetch(world.middlebox(world.nginx(cert=origin))).err
+    assert_refused(world.fetch(world.server(cert=origin)), "origin-certificate", "must-staple")
+    assert_refused(
+        world.fetch(world.middlebox(world.nginx(cert=origin))), "origin-certificate", "must-staple"
+    )
 
 
 def test_a_staple_is_checked_when_loaded(world):

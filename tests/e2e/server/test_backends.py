@@ -13,6 +13,7 @@ from configuration import site_error
 from connections import connect_tls
 from harness import HELLO, ORIGIN, Authority, free_port, run, wait_until
 from middleboxes import site_keys
+from refusals import assert_logged
 
 FORMS = ["http", "h2c", "unix", "h2c+unix"]
 XFF = "x-forwarded-for"
@@ -109,6 +110,7 @@ def test_a_head_with_no_room_for_our_fields_is_431(world, app):
     server = serve(world, app.url)
     assert send_raw(world, server, f"GET / HTTP/1.1\r\nhost: {ORIGIN}\r\n{fields}\r\n") == 431
     assert "backend" in server.reports()[0]["error"]["message"]
+    assert_logged(server, "limit", "backend")
 
 
 # ---- The pool ----
@@ -175,7 +177,9 @@ def test_a_dead_backend_is_502(world, form):
 
 def test_a_backend_that_speaks_no_http_is_502(world, app):
     app.answer = lambda handler, seen: handler.wfile.write(b"220 mail ready\r\n\r\n")
-    assert world.fetch(serve(world, app.url), "/").report["status"] == 502
+    server = serve(world, app.url)
+    assert world.fetch(server, "/").report["status"] == 502
+    assert_logged(server, "protocol", "backend")
 
 
 def test_a_silent_backend_is_504(world, app):
@@ -183,6 +187,7 @@ def test_a_silent_backend_is_504(world, app):
     server = serve(world, app.url, backend_timeout="200ms")
     assert world.fetch(server, "/").report["status"] == 504
     assert "backend-timeout" in server.reports()[0]["error"]["message"]
+    assert_logged(server, "timeout", "backend-timeout")
 
 
 def test_a_full_backlog_is_504_after_the_connect_timeout(world):
@@ -194,6 +199,7 @@ def test_a_full_backlog_is_504_after_the_connect_timeout(world):
         server = serve(world, f"unix:{path.name}", top={"timeouts": {"connect": "200ms"}})
         assert world.fetch(server, "/").report["status"] == 504
     assert "timed out while connecting" in server.reports()[0]["error"]["message"]
+    assert_logged(server, "timeout", "timed out while connecting")
 
 
 def test_a_client_that_leaves_frees_the_backend(world, app):

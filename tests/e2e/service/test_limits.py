@@ -9,7 +9,8 @@ from application import held_application, running_application
 from connections import connect, connect_tls, http1_get
 from harness import HELLO, ORIGIN, in_background, wait_until
 from http2 import CANCEL, REFUSED, RST, Peer, frame, get, u32
-from operator_tools import Admin, errors
+from operator_tools import Admin
+from refusals import assert_logged, assert_refused
 from tap import Tap
 from tunnelling import Target, echo, forward, say
 
@@ -29,7 +30,7 @@ def test_connections(world):
     with connect_tls(world, server), connect_tls(world, server) as second, connect(server) as third:
         assert is_closed(third)
         assert http1_get(second) == (200, HELLO)
-    errors(server, "more than 2 connections")
+    assert_logged(server, "limit", "more than 2 connections")
     admin.expect(LIMIT, 1)
     admin.expect("connections", 0)
     assert world.curl(server).out == HELLO
@@ -41,7 +42,7 @@ def test_per_ip(world):
     with connect_tls(world, server):
         assert world.curl(server).code != 0
         assert world.curl(server, "/hello.txt", "--interface", "127.0.0.2").out == HELLO
-    errors(server, "from one address")
+    assert_logged(server, "limit", "from one address")
     admin.expect(LIMIT, 1)
     admin.expect("connections", 0)
     assert world.curl(server).out == HELLO
@@ -53,7 +54,7 @@ def test_unconfirmed_channels(world):
     with Tap(server, limit=(None, 0)) as tap:
         stuck = in_background(world.fetch, tap)
         admin.expect("unconfirmed_channels", 1)
-        assert "more than 1 unconfirmed channels" in world.fetch(server).err
+        assert_refused(world.fetch(server), "limit", "more than 1 unconfirmed channels")
         assert world.curl(server).out == HELLO
         tap.allow(1, None)
         assert stuck.result().out == HELLO
@@ -69,7 +70,7 @@ def test_streams(world):
             peer = Peer(connection).greet()
             connection.sendall(b"".join(get(stream=number) for number in (1, 3, 5)))
             assert peer.until(RST)[2] == u32(REFUSED)
-            errors(server, "limits: streams")
+            assert_logged(server, "limit", "limits: streams")
 
 
 def test_a_reset_flood(world):
@@ -79,7 +80,7 @@ def test_a_reset_flood(world):
         Peer(connection).greet()
         with contextlib.suppress(OSError):
             connection.sendall(flood)
-        assert errors(server, "too fast")[0]["error"]["check"] == "limit"
+        assert_logged(server, "limit", "too fast")
     assert world.curl(server).out == HELLO
 
 
@@ -107,7 +108,7 @@ def test_a_slow_handshake(world, kind):
     daemon = world.server(top=top) if kind == "server" else world.middlebox("127.0.0.1:1", top=top)
     with connect(daemon) as connection:
         connection.sendall(b"\x16\x03\x01")
-        errors(daemon, "the handshake took too long")
+        assert_logged(daemon, "timeout", "the handshake took too long")
     admin.expect(TIMEOUT, 1)
 
 
@@ -122,6 +123,7 @@ def test_a_head_that_drips_gains_no_time(world):
             return "took more than" in server.output.read_text()
 
         wait_until(drip, "the refusal")
+        assert_logged(server, "timeout", "took more than")
 
 
 @pytest.mark.parametrize("kind", ["server", "middlebox"])
@@ -130,7 +132,7 @@ def test_a_slow_head_on_a_channel(world, kind):
     daemon = world.server(top=top) if kind == "server" else world.middlebox(world.server(), top=top)
     with Tap(daemon, limit=(6, None)) as tap:  # the handshake, and a part of the head
         assert world.fetch(tap, "/", "-H", "x-big: " + "a" * 50000).code != 0
-    errors(daemon, "a request's head did not arrive")
+    assert_logged(daemon, "timeout", "a request's head did not arrive")
 
 
 def test_a_next_hop_that_never_accepts(world):
@@ -147,7 +149,7 @@ def test_a_stalled_upload_gets_408(world):
         server = world.server(root=None, backend=application.url, top=top)
         with connect_tls(world, server) as connection:
             assert http1_get(connection, "/", "Content-Length: 5\r\n")[0] == 408
-        errors(server, "made no progress for 1 s")
+        assert_logged(server, "timeout", "made no progress for 1 s")
 
 
 def test_a_client_that_does_not_read_is_cut(world):
@@ -156,7 +158,7 @@ def test_a_client_that_does_not_read_is_cut(world):
     server = world.server(top={"timeouts": {"idle": "1s"}})
     with connect_tls(world, server) as connection:
         connection.sendall(f"GET /big HTTP/1.1\r\nHost: {ORIGIN}\r\n\r\n".encode())
-        errors(server, "made no progress")
+        assert_logged(server, "timeout", "made no progress")
 
 
 def test_a_relayed_exchange_that_stalls_is_reset(world):
@@ -164,7 +166,7 @@ def test_a_relayed_exchange_that_stalls_is_reset(world):
         server = world.server(root=None, backend=application.url)
         waf = world.middlebox(server, top={"timeouts": {"idle": "1s"}})
         assert world.fetch(waf).error["check"] == "timeout"
-        errors(waf, "made no progress")
+        assert_logged(waf, "timeout", "made no progress")
 
 
 def test_progress_and_backend_timeout_both_outlast_idle(world):
@@ -192,5 +194,5 @@ def test_a_tunnel_lasts_while_it_is_used_and_no_longer(world, mode):
             while time.monotonic() < until:
                 say(connection)
                 time.sleep(0.05)
-            errors(waf, "was idle for 1.5 s")
+            assert_logged(waf, "timeout", "was idle for 1.5 s")
             assert is_closed(connection)

@@ -29,7 +29,8 @@ from harness import (
 )
 from http2 import ACK, GOAWAY, PING, Peer, frame, get
 from nesting import inner_layers
-from operator_tools import Admin, edit, errors, events, reload, start_draining
+from operator_tools import Admin, edit, events, reload, start_draining
+from refusals import assert_logged, assert_refused
 
 AUDITED = f'exchanges_total{{route="{ORIGIN}",verdict="audited"}}'
 
@@ -123,7 +124,7 @@ def test_a_swapped_link_to_a_ca_is_noticed(world, stranger):
     link, new = world.folder / "ca-link", world.folder / "ca-link.new"
     link.symlink_to(stranger.pem.parent)
     waf = world.middlebox(world.server(), origin_ca=link / "ca.pem")
-    assert world.fetch(waf).code != 0
+    assert_refused(world.fetch(waf), "origin-certificate", "Test CA")
     new.symlink_to(world.ca.pem.parent)
     new.rename(link)
     wait_until(lambda: events(waf, "reloaded"), "the swap")
@@ -190,7 +191,8 @@ def test_what_outlasts_the_drain_is_cut(world):
         wait_until(lambda: application.seen, "the request")
         server.process.terminate()
         assert server.process.wait(20) == 0
-        assert answer.result().code != 0 and events(server, "drain-cut")
+        assert_refused(answer.result(), "connection")
+        assert events(server, "drain-cut")
 
 
 def test_a_slow_reader_gets_all_that_was_queued(world):
@@ -213,7 +215,7 @@ def test_metrics_count_across_workers_and_reloads(world):
     assert world.fetch(server).out == HELLO
     reload(server)
     assert world.fetch(server, origin="second.test").out == HELLO
-    assert world.curl(server, origin="chosen-by-peer.test").code != 0
+    assert world.curl(server, origin="chosen-by-peer.test").code == 35
     admin.expect(AUDITED, 2)
     admin.expect(f'response_bytes_total{{route="{ORIGIN}"}}', 2 * len(HELLO))
     admin.expect('refusals_total{check="route"}', 1)
@@ -255,7 +257,9 @@ def test_a_handshake_error_names_peer_sni_certificate_and_cause(world):
     stranger = Authority(world.folder / "stranger", "Another CA").client("mallory")
     server = world.server(client_ca=world.ca.pem)
     world.curl(server, "/", "--cert", stranger.pem, "--key", stranger.key)
-    (line,) = errors(server, "the certificate of mallory is not trusted")
+    (line,) = assert_logged(
+        server, "client-certificate", "the certificate of mallory is not trusted"
+    )
     assert line["peer"].startswith("127.0.0.1:")
     assert (line["sni"], line["certificate"]) == (ORIGIN, ORIGIN)
 

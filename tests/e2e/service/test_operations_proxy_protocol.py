@@ -6,7 +6,7 @@ import pytest
 from application import running_application
 from connections import connect, connect_tls, http1_get
 from harness import HELLO, free_port, wait_until
-from operator_tools import errors
+from refusals import assert_logged
 from stock_proxies import haproxy
 
 TRUST = {"proxy-protocol": {"from": ["127.0.0.1"]}}
@@ -39,23 +39,25 @@ def test_the_carried_address_is_the_one_that_counts(world, option):
     served, refused = waf.reports(2)  # and HAProxy's health checks are no errors
     assert served["peer"].startswith(f"{CLIENT}:")
     assert "not open to this address" in refused["error"]["message"]
+    assert refused["error"]["check"] == "route"
 
 
 def test_required_from_those_listed_and_never_read_from_others(world):
     server = world.server(top=TRUST)
     assert world.curl(server).code != 0
-    errors(server, "the PROXY header is missing")
+    assert_logged(server, "protocol", "the PROXY header is missing")
     assert world.curl(server, "/hello.txt", "--interface", CLIENT).out == HELLO
     with pytest.raises(OSError):
         connect_tls(world, server, first=header("192.0.2.1"), source=CLIENT)
     assert server.reports(3)[2]["peer"].startswith(f"{CLIENT}:")
+    assert_logged(server, "tls", "does not speak TLS")
 
 
 def test_a_slow_header_times_out(world):
     server = world.server(top={**TRUST, "timeouts": {"handshake": "200ms"}})
     with connect(server) as connection:
         connection.sendall(b"PROXY TC")
-        errors(server, "the PROXY header took too long")
+        assert_logged(server, "timeout", "the PROXY header took too long")
 
 
 def test_per_ip_counts_carried_addresses_and_ipv6_by_64(world):
@@ -65,7 +67,7 @@ def test_per_ip_counts_carried_addresses_and_ipv6_by_64(world):
             assert http1_get(other) == (200, HELLO)
         with pytest.raises(OSError):
             connect_tls(world, server, first=header("2001:db8::2"))
-    assert errors(server, "per-ip")[0]["peer"] == "[2001:db8::2]:1234"
+    assert assert_logged(server, "limit", "per-ip")[0]["peer"] == "[2001:db8::2]:1234"
 
 
 @pytest.mark.parametrize("mode", ["terminate", "passthrough"])

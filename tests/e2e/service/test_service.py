@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from harness import HELLO, free_port, json_lines, program, run, wait_until
 from operator_tools import events, events_in
+from refusals import assert_logged
 
 
 def await_event(daemon, name, count=1):
@@ -166,8 +167,8 @@ def test_appends_to_the_log_file_while_running(world):
 def test_without_the_access_log_errors_remain(world):
     server = world.server(top={"access-log": False})
     assert world.curl(server).out == HELLO
-    assert world.curl(server, origin="other.test").code != 0
-    server.reports()
+    assert world.curl(server, origin="other.test").code == 35
+    assert_logged(server, "route", "no site for other.test")
     server.stop()
     assert [bool(report["error"]) for report in server.reports()] == [True]
 

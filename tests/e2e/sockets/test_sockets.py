@@ -11,6 +11,7 @@ import time
 import pytest
 from connections import reset, server_context
 from harness import BUILD, HELLO, ORIGIN, ROOT, free_port, program, run
+from refusals import assert_logged
 from socket_daemon import Daemon
 from socket_program import (
     CHAIN,
@@ -298,7 +299,8 @@ def test_validation_is_automatic(world, daemon):
         errors = daemon.run(client, world.nginx().port, plain.port)
     assert errors == ["EDESTADDRREQ", "EACCES", "EPROTO"]
     daemon.logs("there is no name to check")
-    daemon.logs("the certificate is not for other.test")
+    assert_logged(daemon.listener, "origin-certificate", "the certificate is not for other.test")
+    assert_logged(daemon.listener, "tls")
 
 
 def test_starttls_with_a_mail_server(world, daemon):
@@ -321,6 +323,7 @@ def test_starttls_with_a_mail_server(world, daemon):
     keys = ["--tlscert", cert.pem, "--tlskey", cert.key]
     mail = world.start(port, sys.executable, "-um", "aiosmtpd", "-nl", f"127.0.0.1:{port}", *keys)
     assert daemon.run(client, port, "other.test") == "EACCES"
+    assert_logged(daemon.listener, "origin-certificate", "not for other.test")
     assert daemon.run(client, port, ORIGIN) == ORIGIN
     assert "Subject: sealed" in mail.output.read_text()
 

@@ -5,6 +5,7 @@ import socket
 
 import pytest
 from harness import HELLO, ORIGIN, free_port, run
+from refusals import assert_logged
 from socket_daemon import AS_NOBODY, NOBODY, Daemon, last_privileged_port, needs_root
 from socket_program import (
     ALPN,
@@ -46,6 +47,7 @@ def test_alpn_takes_any_names_in_the_servers_order(world, daemon):
 
     result = daemon.run(both, keys(world.ca.server()), world.nginx().port)
     assert result == [["imap", "imap", ""], "EPROTO", "h2"]
+    assert_logged(daemon.listener, "tls", "?")
 
 
 def test_a_server_picks_its_certificate_by_name_or_serves_one_name(world, daemon):
@@ -60,6 +62,7 @@ def test_a_server_picks_its_certificate_by_name_or_serves_one_name(world, daemon
 
     result = daemon.run(both, keys(world.ca.server()), keys(world.ca.server("second.test")))
     assert result == ["second.test", "second.test", "EPROTO"]
+    assert_logged(daemon.listener, "route", "?")
 
 
 def test_trusted_certificates_only_narrow_a_client(world, daemon, stranger):
@@ -69,6 +72,7 @@ def test_trusted_certificates_only_narrow_a_client(world, daemon, stranger):
     trusted = [world.ca.pem, world.ca.server().pem.read_text(), stranger.pem]
     assert daemon.run(client, world.nginx().port, trusted) == [None, None, "EACCES"]
     assert daemon.run(client, world.nginx(cert=stranger.server()).port, trusted) == ["EACCES"] * 3
+    assert_logged(daemon.listener, "origin-certificate", count=4)
 
 
 def test_trusted_certificates_make_a_server_demand_one(world, daemon, stranger):
@@ -82,6 +86,7 @@ def test_trusted_certificates_make_a_server_demand_one(world, daemon, stranger):
 
     clients = keys(world.ca.client("alice")), keys(stranger.client("eve"))
     assert daemon.run(both, keys(world.ca.server()), world.ca.pem, *clients) == [True, "alice"]
+    assert_logged(daemon.listener, "client-certificate", "eve")
 
 
 def test_a_client_resumes_only_within_its_ttl(world, daemon):

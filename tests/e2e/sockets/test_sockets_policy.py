@@ -10,6 +10,7 @@ import pytest
 from connections import reset
 from harness import BUILD, HELLO, ORIGIN, is_listening, run
 from nesting import keys_of, server_with
+from refusals import assert_logged
 from socket_daemon import AS_NOBODY, NOBODY, Daemon, last_privileged_port, needs_root
 from socket_program import (
     CHAIN,
@@ -43,7 +44,7 @@ def test_each_program_gets_its_own_section(world, stranger):
     nginx = world.nginx(cert=world.ca.server(ORIGIN, "localhost"))
     with under(world, {"programs": [{"path": sys.executable, "cacert": stranger.pem}]}) as daemon:
         assert daemon.run(attempt, nginx.port, TRUSTED, world.ca.pem) == "EACCES"
-        daemon.logs("policy rule cacert at")
+        assert_logged(daemon.listener, "origin-certificate", "policy rule cacert at")
         command = [BUILD / "examples/example-client", "localhost", nginx.port, "/hello.txt"]
         assert run(*command, env=daemon.linked).stdout.endswith(HELLO)
 
@@ -56,6 +57,7 @@ def test_a_ticket_from_another_program_does_not_spare_a_staple(world):
     with under(world, {"programs": [{"path": sys.executable, "cert-status": True}]}) as daemon:
         assert daemon.run(client, port, executable=lax) is None
         assert daemon.run(client, port) == "EACCES"
+        assert_logged(daemon.listener, "origin-certificate", "policy rule cert-status at")
 
 
 def test_a_listener_keeps_to_the_policys_versions(world):
@@ -76,6 +78,7 @@ def test_a_listener_keeps_to_the_policys_versions(world):
 
     with under(world, {"tlsv1.3": True}) as daemon:
         assert daemon.run(server, *keys_of(world.ca.server()).values()) == [None, "TLSv1.3"]
+        assert_logged(daemon.listener, "tls", "?")
 
 
 @pytest.mark.parametrize("layers", [[], [{}, {}]])
@@ -116,7 +119,7 @@ def test_a_disabled_suite_is_refused_in_a_layer(world):
         with under(world, {"tunnel": target, "layers": [{}]}) as daemon:
             suite = "TLS_CHACHA20_POLY1305_SHA256"
             assert daemon.run(attempt, server.port, DISABLE, suite) == "EACCES"
-            daemon.logs("TLS_DISABLE_CIPHER rules out")
+            assert_logged(daemon.listener, "segment-policy", "TLS_DISABLE_CIPHER rules out")
 
 
 def test_a_tunnel_that_is_refused_or_cut_is_an_error(world):
@@ -129,7 +132,9 @@ def test_a_tunnel_that_is_refused_or_cut_is_an_error(world):
         with under(world, {"tunnel": target}) as daemon:
             assert daemon.run(cut, world.server(tunnels=[str(target)]).port) == "ECONNRESET"
             assert daemon.run(attempt, world.server().port) == "ECONNREFUSED"
+            assert_logged(daemon.listener, "status", "403")
             assert daemon.run(attempt, world.nginx().port) == "EACCES"
+            assert_logged(daemon.listener, "verdict")
 
 
 def test_a_second_path_confirms_a_tunnel_with_the_programs_certificate(world):
@@ -141,6 +146,7 @@ def test_a_second_path_confirms_a_tunnel_with_the_programs_certificate(world):
         with under(world, {"tunnel": target, "second-path": server}) as daemon:
             assert daemon.run(attempt, server.port, CHAIN, alice.pem, KEY, alice.key) is None
             assert daemon.run(attempt, impostor.port, CHAIN, alice.pem, KEY, alice.key) == "EACCES"
+            assert_logged(daemon.listener, "second-path")
 
 
 def test_a_server_that_the_program_distrusts_is_not_learned(world, stranger):
@@ -150,6 +156,7 @@ def test_a_server_that_the_program_distrusts_is_not_learned(world, stranger):
             "EACCES",
             False,
         )
+        assert_logged(daemon.listener, "origin-certificate")
         assert (daemon.run(attempt, port, TRUSTED, world.ca.pem), known.exists()) == (None, True)
 
 
@@ -171,7 +178,7 @@ def test_the_daemons_proxy_password_is_not_lent(world):
 def test_an_audit_without_a_tunnel_is_refused(world):
     with under(world, {"require-audit": True}) as daemon:
         assert daemon.run(attempt, world.server().port) == "EACCES"
-        daemon.logs("names no `tunnel`")
+        assert_logged(daemon.listener, "verdict", "names no `tunnel`")
 
 
 @needs_root

@@ -2,6 +2,7 @@
 
 from configuration import check_config
 from harness import HELLO, ORIGIN, settings
+from refusals import assert_refused
 
 GNUTLS = {"library": "gnutls"}
 LIBRARY_PAIRS = [
@@ -62,11 +63,8 @@ def assert_served(result, verdict="audited"):
     assert result.report["verdict"] == verdict
 
 
-def assert_refused(result, server, *words):
-    assert result.code != 0
-    assert result.out == b""
-    for word in words:
-        assert word in result.err
+def assert_not_served(result, server, check, *words):
+    assert_refused(result, check, *words)
     server.stop()
     assert not [
         line for line in server.log() if line.get("status") == 200 and line["method"] == "GET"

@@ -15,17 +15,6 @@ def events(daemon, name):
     return events_in(daemon.log(), name)
 
 
-def errors(daemon, words):
-    """The logged reports whose error holds `words`, once there is one."""
-
-    def found():
-        return [
-            line for line in daemon.log() if words in (line.get("error") or {}).get("message", "")
-        ]
-
-    return wait_until(found, f'"{words}" in {daemon.output}')
-
-
 def edit(daemon, **keys):
     daemon.config.write_text(json.dumps(json.loads(daemon.config.read_text()) | keys, default=str))
 

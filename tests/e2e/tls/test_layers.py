@@ -8,7 +8,7 @@ from harness import ORIGIN
 from nesting import (
     GNUTLS,
     LIBRARY_PAIRS,
-    assert_refused,
+    assert_not_served,
     assert_served,
     check_site,
     ciphers,
@@ -18,6 +18,7 @@ from nesting import (
     server_with,
     site_layers,
 )
+from refusals import assert_refused
 
 FAMILIES = ["AES", "CHACHA20", "ARIA", "CAMELLIA"]
 AES_256, ARIA = "TLS_AES_256_GCM_SHA384", "TLS_ECDHE_ECDSA_WITH_ARIA_256_GCM_SHA384"
@@ -165,8 +166,9 @@ def test_a_wrong_count_names_the_layer(world, ours, theirs):
     server = server_with(world, [{}] * theirs)
     result = fetch_with(world, server, [{}] * ours)
     side = "client" if ours < theirs else "server"
-    assert_refused(result, server, f"inner layer {min(ours, theirs) + 1} is missing at the {side}")
-    assert result.error["check"] == "layers"
+    assert_not_served(
+        result, server, "layers", f"inner layer {min(ours, theirs) + 1} is missing at the {side}"
+    )
 
 
 @pytest.mark.parametrize("library", ["openssl", "gnutls"])
@@ -175,9 +177,10 @@ def test_an_untrusted_certificate_names_its_layer(world, library, number, strang
     theirs = [keys_of(stranger.server()) if at == number else {} for at in (1, 2, 3)]
     server = server_with(world, theirs)
     result = fetch_with(world, server, [{"library": library}] * 3)
-    assert result.code == 60
     ours = [{"library": library, **({"ca": stranger.pem} if layer else {})} for layer in theirs]
-    assert_refused(result, server, f"inner layer {number}: ", "Stranger CA")
+    assert_not_served(
+        result, server, "origin-certificate", f"inner layer {number}: ", "Stranger CA"
+    )
     assert_served(fetch_with(world, server_with(world, theirs), ours))
 
 
@@ -185,20 +188,20 @@ def test_an_untrusted_certificate_names_its_layer(world, library, number, strang
 def test_a_certificate_for_another_name(world, library):
     server = server_with(world, [{}, keys_of(world.ca.server("other.test"))])
     result = fetch_with(world, server, [{"library": library}] * 2)
-    assert_refused(result, server, "inner layer 2: ", f"not for {ORIGIN}")
+    assert_not_served(result, server, "origin-certificate", "inner layer 2: ", f"not for {ORIGIN}")
 
 
 def test_a_suite_that_an_earlier_layer_took_is_not_used_again(world):
     server = server_with(world, [named(AES_256), {}])
     result = fetch_with(world, server, [named(ARIA, AES_256), named(AES_256)])
-    assert_refused(result, server, "inner layer 2: another inner layer has each suite")
+    assert_not_served(result, server, "layers", "inner layer 2: another inner layer has each suite")
 
 
 @each_pair
 def test_no_common_suite_names_its_layer(world, ours, theirs):
     server = server_with(world, [{}, {"library": theirs, **named(AES_256)}])
     result = fetch_with(world, server, [{}, {"library": ours, **named("TLS_AES_128_GCM_SHA256")}])
-    assert_refused(result, server, "inner layer 2: ", "no common suite")
+    assert_not_served(result, server, "tls", "inner layer 2: ", "no common suite")
     assert "inner layer 2: " in server.output.read_text()
 
 
@@ -210,9 +213,7 @@ def test_mutual_authentication_on_an_inner_layer(world, ours, theirs, version, s
     server = server_with(world, [guarded, {}])
     for keys in ({}, keys_of(stranger.client("alice")), keys_of(world.ca.client("mallory"))):
         result = fetch_with(world, server, [{"library": ours, **keys}, {}])
-        assert (result.code != 0, result.out) == (True, b"")
-        assert "inner layer 1: " in result.err
-        assert "client certificate" in result.err
+        assert_refused(result, "client-certificate", "inner layer 1: ", "client certificate")
     for key_type in ("p256", "ed25519", "rsa"):
         alice = keys_of(world.ca.client("alice", key_type))
         assert_served(fetch_with(world, server, [{"library": ours, **alice}, {}]))
@@ -225,14 +226,14 @@ def test_optional_authentication_still_refuses_a_bad_certificate(world, library,
     )
     assert_served(fetch_with(world, server, [{}]))
     result = fetch_with(world, server, [keys_of(stranger.client("alice"))])
-    assert (result.code != 0, result.out, "inner layer 1: " in result.err) == (True, b"", True)
+    assert_refused(result, "client-certificate", "inner layer 1: ")
 
 
 def test_mutual_authentication_on_the_segment_layer(world):
     server, alice = server_with(world, [{}], client_ca=world.ca.pem), world.ca.client("alice")
     assert_served(fetch_with(world, server, [{}], "--cert", alice.pem, "--key", alice.key))
     result = fetch_with(world, server, [keys_of(alice)])
-    assert (result.code != 0, result.out, "certificate" in result.err) == (True, b"", True)
+    assert_refused(result, "client-certificate", "certificate")
 
 
 # ---- What is shared ----

@@ -5,7 +5,7 @@ from dishonest import CHEAT, cheat
 from harness import ORIGIN, free_port, run
 from nesting import (
     GNUTLS,
-    assert_refused,
+    assert_not_served,
     assert_served,
     fetch_with,
     inside,
@@ -13,7 +13,7 @@ from nesting import (
     peeler,
     server_with,
 )
-from refusals import RECORD_REFUSED
+from refusals import RECORD_REFUSED, assert_refused
 from tap import Tap
 
 DMZ, EDGE = "dmz.test", "edge.test"
@@ -52,6 +52,8 @@ def test_tampering_with_the_tunnel_is_a_refused_record(world, trick):
     tamperer = cheat(world, server_with(world, INNER), trick, allow=["response-body"])
     result = fetch_with(world, tamperer, INNER, path="/big")
     assert (result.code, result.error["suspects"]) == (RECORD_REFUSED, [CHEAT]), result.err
+    checks = {"alter-body": "read-only", "hide-body-change": "record-digest"}
+    assert result.error["check"] == checks.get(trick, "record-tag"), result.err
 
 
 def test_a_response_from_a_middlebox_is_never_content(world):
@@ -60,7 +62,9 @@ def test_a_response_from_a_middlebox_is_never_content(world):
         server, allow=["respond"], filters=[{"block": {"status": 403, "method": "CONNECT"}}]
     )
     result = fetch_with(world, blocker, INNER, "-i")
-    assert_refused(result, server, "inner layer 1: waf.test refused the tunnel with 403")
+    assert_not_served(
+        result, server, "status", "inner layer 1: waf.test refused the tunnel with 403"
+    )
 
 
 # ---- Peeling ----
@@ -95,13 +99,13 @@ def test_two_peelers(world):
 def test_a_route_inside_takes_only_peeled_traffic(world):
     server = world.server()
     result = fetch_with(world, peeler(world, DMZ, [inside(world, DMZ, server)]), [])
-    assert_refused(result, server, ORIGIN)
+    assert_not_served(result, server, "route", ORIGIN)
 
 
 def test_peeled_traffic_takes_only_a_route_inside(world):
     server = world.server()
     dmz = peeler(world, DMZ, [world.route(server, mode="passthrough")])
-    assert_refused(fetch_with(world, dmz, [{"name": DMZ}]), server, ORIGIN)
+    assert_not_served(fetch_with(world, dmz, [{"name": DMZ}]), server, "route", ORIGIN)
     assert f"inside the layer for {DMZ}" in dmz.reports()[0]["error"]["message"]
 
 
@@ -109,8 +113,7 @@ def test_a_peeler_does_not_count_for_require(world):
     server = world.server()
     dmz = peeler(world, DMZ, [inside(world, DMZ, server)])
     result = fetch_with(world, dmz, [{"name": DMZ}], "--require", DMZ)
-    assert result.code == 120
-    assert_refused(result, server, DMZ)
+    assert_not_served(result, server, "path", DMZ)
 
 
 def test_one_peelers_key_cannot_stand_for_two_layers(world):
@@ -118,7 +121,7 @@ def test_one_peelers_key_cannot_stand_for_two_layers(world):
     again = {"names": [DMZ], "inside": DMZ, "mode": "peel"}
     dmz = peeler(world, DMZ, [again, inside(world, DMZ, server)])
     result = fetch_with(world, dmz, [{"name": DMZ}] * 2)
-    assert_refused(result, server, f"outer layer 2 ({DMZ})", "same key")
+    assert_not_served(result, server, "layers", f"outer layer 2 ({DMZ})", "same key")
 
 
 @pytest.mark.parametrize("kind", ["server", "nginx"])
@@ -129,7 +132,7 @@ def test_a_peeler_cannot_have_the_origins_key(world, kind):
     routes = [{"names": [DMZ], "mode": "peel"}, inside(world, DMZ, server)]
     dmz = world.daemon("middlebox", {"cert": cert.pem, "key": key, "routes": routes})
     result = fetch_with(world, dmz, [{"name": DMZ}])
-    assert_refused(result, server, f"outer layer 1 ({DMZ})", "same key")
+    assert_not_served(result, server, "layers", f"outer layer 1 ({DMZ})", "same key")
 
 
 def test_a_peelers_name_is_no_origin(world):
@@ -158,9 +161,9 @@ def test_mutual_authentication_on_an_outer_layer(world, stranger):
     dmz = peeler(world, DMZ, [inside(world, DMZ, server)], client_ca=world.ca.pem)
     for keys in ({}, keys_of(stranger.client("alice"))):
         result = fetch_with(world, dmz, [{"name": DMZ, **keys}])
-        assert (result.code != 0, result.out) == (True, b"")
-        assert f"outer layer 1 ({DMZ}): " in result.err
-        assert "client certificate" in result.err
+        assert_refused(
+            result, "client-certificate", f"outer layer 1 ({DMZ}): ", "client certificate"
+        )
     assert_served(fetch_with(world, dmz, [{"name": DMZ, **keys_of(world.ca.client("alice"))}]))
 
 
@@ -170,5 +173,4 @@ def test_a_peeler_has_to_be_a_middlebox_for_the_origin(world):
     narrow = keys_of(world.ca.middlebox(DMZ, origins=("other.test",)))
     for via in (world.daemon("middlebox", {**narrow, "routes": routes}), world.server(names=[DMZ])):
         result = fetch_with(world, via, [{"name": DMZ}])
-        assert result.code == 120
-        assert_refused(result, server, f"outer layer 1 ({DMZ}): ")
+        assert_not_served(result, server, "middlebox-certificate", f"outer layer 1 ({DMZ}): ")

@@ -13,7 +13,7 @@ from cryptography import x509
 from harness import HELLO, ORIGIN, free_port, run, wait_until
 from nesting import (
     GNUTLS,
-    assert_refused,
+    assert_not_served,
     assert_served,
     ciphers,
     fetch_with,
@@ -21,6 +21,7 @@ from nesting import (
     layer_cert,
     server_with,
 )
+from refusals import assert_logged, assert_refused
 from tunnelling import Target, converse, forward
 
 REQUEST = f"GET /hello.txt HTTP/1.1\r\nHost: {ORIGIN}\r\nConnection: close\r\n\r\n".encode()
@@ -96,6 +97,7 @@ def test_a_stock_client_with_too_many_layers_gets_nothing(world):
     server = server_with(world, [{}])
     assert HELLO not in ask_and_half_close(socat_clients(world, server, 3))
     assert "the peer has more layers" in first_error(server)["message"]
+    assert first_error(server)["check"] == "layers"
 
 
 @each_library
@@ -103,14 +105,12 @@ def test_a_stock_server_with_too_few_layers(world, library):
     result = fetch_with(
         world, socat_servers(world, chain_certs(world, 2)), [{}, {"library": library}]
     )
-    assert (result.code, result.out) == (35, b"")
-    assert "inner layer 2: " in result.err
-    assert "does not speak TLS" in result.err
+    assert_refused(result, "tls", "inner layer 2: ", "does not speak TLS")
 
 
 def test_a_stock_server_with_too_many_layers(world):
     result = fetch_with(world, socat_servers(world, chain_certs(world, 3)), [{}], "-f")
-    assert (result.code != 0, result.out) == (True, b"")
+    assert_refused(result, "status", "400")
 
 
 def test_the_client_refuses_one_key_on_two_layers(world):
@@ -150,7 +150,8 @@ def test_gnutls_cli_as_the_inner_layer(world, library, version):
 
 @each_library
 def test_renegotiation_is_refused(world, library):
-    via = socat_clients(world, server_with(world, [{"library": library}]), 1)
+    server = server_with(world, [{"library": library}])
+    via = socat_clients(world, server, 1)
     done = run(
         "gnutls-cli",
         "--insecure",
@@ -165,6 +166,7 @@ def test_renegotiation_is_refused(world, library):
     assert b"Handshake was completed" in done.stdout
     assert b"ReHandshake was completed" not in done.stdout
     assert HELLO not in done.stdout
+    assert_logged(server, "tls", "?")
 
 
 @each_library
@@ -204,7 +206,12 @@ def test_gnutls_judges_the_servers_chain_itself(world):
     odd = only_openssl_accepts(world, layer_cert(world, 1))
     assert_served(fetch_with(world, server_with(world, [odd]), [{}]))
     server = server_with(world, [odd])
-    assert_refused(fetch_with(world, server, [GNUTLS]), server, "inner layer 1: GnuTLS refuses")
+    assert_not_served(
+        fetch_with(world, server, [GNUTLS]),
+        server,
+        "origin-certificate",
+        "inner layer 1: GnuTLS refuses",
+    )
 
 
 def test_gnutls_judges_the_clients_chain_itself(world):
@@ -214,7 +221,9 @@ def test_gnutls_judges_the_clients_chain_itself(world):
     )
     assert_served(fetch_with(world, server_with(world, [guarded]), [odd]))
     server = server_with(world, [{**guarded, **GNUTLS}])
-    assert_refused(fetch_with(world, server, [odd]), server, "inner layer 1: ")
+    assert_not_served(
+        fetch_with(world, server, [odd]), server, "client-certificate", "inner layer 1: "
+    )
     assert "GnuTLS refuses" in first_error(server)["message"]
 
 

@@ -17,6 +17,7 @@ from harness import HELLO, ORIGIN, run, wait_until
 from http2 import PREFACE, SETTINGS, data, frame, get, post
 from nesting import server_with
 from origins import OK, Origin, field, fronted
+from refusals import assert_logged, assert_refused
 from tap import Tap
 from tls_records import block, extension, in_records, records
 
@@ -135,7 +136,7 @@ def test_a_next_hop_may_not_resume_into_a_channel(world, version):
         assert world.fetch(gateway, "/", "--allow-partial").out == b"ok"
         origin.context.set_alpn_protocols(["hopseal/1"])
         result = world.fetch(gateway, "/", "--allow-partial", "-m", "20")
-    assert result.out == b"" and "may not be resumed" in result.err
+    assert_refused(result, "tls", "may not be resumed")
 
 
 def test_a_channel_is_given_no_ticket(world):
@@ -178,7 +179,7 @@ def test_a_ticket_does_not_outlive_the_clients_certificate(world):
     assert [client.resumes(server), client.resumes(server)] == [False, True]
     with pytest.raises((ConnectionError, ssl.SSLError)):
         wait_until(lambda: not client.resumes(server), "the certificate to expire")
-    wait_until(lambda: "expired" in server.output.read_text(), "the cause in the log")
+    assert_logged(server, "client-certificate", "expired")
 
 
 @pytest.mark.parametrize("version", ["1.2", "1.3"])
