@@ -11,7 +11,7 @@ install(FILES README.md TYPE DOC)
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(Python3_FOUND AND NOT CMAKE_CROSSCOMPILING)
   set(share ${CMAKE_BINARY_DIR}/share)
-  file(GLOB manual_sources CONFIGURE_DEPENDS packaging/manual/*.py packaging/manual/*.md docs/*.md)
+  file(GLOB manual_sources CONFIGURE_DEPENDS packaging/manual/*.py packaging/manual/*.md docs/*/*.md)
   add_custom_command(OUTPUT ${share}/man/man1/hopseal-client.1
                      COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/packaging/manual
                              ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${share}

@@ -17,7 +17,7 @@ PACKAGES = ("openssl", "curl", "haproxy", "nginx", "nghttp2-proxy")
 
 
 def write(root: Path, name: str, result: Result) -> None:
-    page = root / "docs" / "performance.md"
+    page = root / "docs" / "reference" / "performance.md"
     before, after = _around(page, name)
     setting = _setting()
     folder = root / "bench" / "results"
@@ -26,9 +26,9 @@ def write(root: Path, name: str, result: Result) -> None:
     (folder / f"{name}.json").write_text(record + "\n")
     (folder / f"{name}.svg").write_text(plots.render(result))
     section = (
-        f"{tables.render(result)}\n\n![Plot of the table above](../bench/results/{name}.svg)\n\n"
+        f"{tables.render(result)}\n\n![Plot of the table above](../../bench/results/{name}.svg)\n\n"
         f"{len(result.rows[0].ours)} rounds on {setting['machine']}. "
-        f"[Samples and versions](../bench/results/{name}.json).\n"
+        f"[Samples and versions](../../bench/results/{name}.json).\n"
     )
     page.write_text(before + section + after)
 

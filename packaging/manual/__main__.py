@@ -11,11 +11,11 @@ HERE = Path(__file__).resolve().parent
 DOCS = HERE.parents[1] / "docs"
 # Each page's section, its summary, and the Markdown that follows the options.
 PAGES = {
-    "hopseal-client": (1, "fetch over HTTPS, and check who is on the path", DOCS / "client.md"),
+    "hopseal-client": (1, "fetch over HTTPS, and check who is on the path", DOCS / "reference/client.md"),
     "hopseal-middlebox": (8, "a TLS proxy that both ends can audit", HERE / "daemon.md"),
     "hopseal-server": (8, "an HTTPS server that checks who is on the path", HERE / "daemon.md"),
-    "hopseal.yaml": (5, "configuration of the middlebox and the server", DOCS / "configuration.md"),
-    "hopseal-operations": (7, "reloading, draining and metrics", DOCS / "operations.md"),
+    "hopseal.yaml": (5, "configuration of the middlebox and the server", DOCS / "reference/configuration.md"),
+    "hopseal-operations": (7, "reloading, draining and metrics", DOCS / "reference/operations.md"),
 }
 
 
