@@ -88,9 +88,9 @@ def test_the_readme_repeats_the_saved_figures(tmp_path):
 
 
 def test_writing_replaces_only_that_experiments_table(tmp_path):
-    (tmp_path / "docs").mkdir()
-    page = tmp_path / "docs" / "performance.md"
-    shutil.copy(ROOT / "docs" / "performance.md", page)
+    (tmp_path / "docs" / "reference").mkdir(parents=True)
+    page = tmp_path / "docs" / "reference" / "performance.md"
+    shutil.copy(ROOT / "docs" / "reference" / "performance.md", page)
     for name in EXPERIMENTS:
         publish.write(tmp_path, name, Result([Row("Old", "s", [1], "peer", [2], at_most=1)]))
     publish.write(tmp_path, "bulk", Result([Row("A < B", "s", [3, 4, 9], "peer", [2] * 3, 1.5)]))

@@ -10,7 +10,7 @@ from terminal import on_terminal
 
 def test_help_fits_and_the_manual_has_each_option():
     text = run(program("client"), "--help").stdout.decode()
-    manual = (ROOT / "docs/client.md").read_text()
+    manual = (ROOT / "docs/reference/client.md").read_text()
     assert max(map(len, text.splitlines())) <= 80
     assert set(re.findall(r"--[a-z][\w.-]*\w", text)) <= set(re.findall(r"--[\w.-]*\w", manual))
     assert run(program("client"), "--version").stdout.startswith(b"hopseal-client ")
@@ -20,7 +20,7 @@ def test_the_drawing_is_the_manuals(world):
     waf = stamping(world, world.middlebox(world.server(), name="cache.test"))
     arguments = ["-sv", "--require", "waf.test"]
     _, plain = on_terminal(world, waf, "/hello.txt", *arguments, NO_COLOR="1")
-    manual = (ROOT / "docs/client.md").read_text()
+    manual = (ROOT / "docs/reference/client.md").read_text()
     assert plain.strip() and plain.replace("MLKEM768", "") in manual  # OpenSSL 3.5 has that group
 
     _, coloured = on_terminal(world, waf, "/hello.txt", *arguments)

@@ -29,7 +29,7 @@ def test_the_vectors_hold():
     ],
 )
 def test_a_changed_vector_fails(tmp_path, place, differs):
-    vectors = json.loads((ROOT / "docs" / "vectors.json").read_text())
+    vectors = json.loads((ROOT / "docs" / "internals" / "vectors.json").read_text())
     *parents, key = place
     holder = vectors["handshakes"]
     for parent in parents:
