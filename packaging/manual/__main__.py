@@ -1,5 +1,7 @@
 """Writes the manual pages and completions: python3 packaging/manual BIN_FOLDER SHARE_FOLDER"""
 
+import os
+import re
 import sys
 from pathlib import Path
 
@@ -9,13 +11,39 @@ from help_text import Command, Option, ask, read_command
 
 HERE = Path(__file__).resolve().parent
 DOCS = HERE.parents[1] / "docs"
+LINK = re.compile(r"\[([^]]+)\]\(([^)#]+)")
+
+
+def read(source: Path) -> str:
+    """A page without its title. Its links lead from docs/, which is the folder that we name."""
+
+    def from_docs(link: re.Match[str]) -> str:
+        path = os.path.relpath(source.parent / link[2], DOCS)
+        return f"[{path if link[1] == Path(path).name else link[1]}]({path}"
+
+    return LINK.sub(from_docs, source.read_text(encoding="utf-8").split("\n", 1)[1])
+
+
+def excerpt(text: str, heading: str) -> str:
+    return f"\n## {heading}\n" + text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+
+
+CLIENT = read(DOCS / "reference/client.md")
+CONFIGURATION = read(DOCS / "reference/configuration.md")
+OPERATIONS = read(DOCS / "reference/operations.md")
+EXAMPLE = "\n## Example\n" + read(DOCS / "guide/run-in-production.md").replace("\n## ", "\n### ")
+DAEMON = (
+    read(HERE / "daemon.md")
+    + excerpt(OPERATIONS, "Signals")
+    + excerpt(CONFIGURATION, "Exit status")
+)
 # Each page's section, its summary, and the Markdown that follows the options.
 PAGES = {
-    "hopseal-client": (1, "fetch over HTTPS, and check who is on the path", DOCS / "reference/client.md"),
-    "hopseal-middlebox": (8, "a TLS proxy that both ends can audit", HERE / "daemon.md"),
-    "hopseal-server": (8, "an HTTPS server that checks who is on the path", HERE / "daemon.md"),
-    "hopseal.yaml": (5, "configuration of the middlebox and the server", DOCS / "reference/configuration.md"),
-    "hopseal-operations": (7, "reloading, draining and metrics", DOCS / "reference/operations.md"),
+    "hopseal-client": (1, "fetch over HTTPS, and check who is on the path", CLIENT),
+    "hopseal-middlebox": (8, "a TLS proxy that both ends can audit", DAEMON),
+    "hopseal-server": (8, "an HTTPS server that checks who is on the path", DAEMON),
+    "hopseal.yaml": (5, "configuration of the middlebox and the server", CONFIGURATION),
+    "hopseal-operations": (7, "reloading, draining, the log and metrics", OPERATIONS + EXAMPLE),
 }
 
 
@@ -52,8 +80,7 @@ def write(path: Path, text: str) -> None:
 
 def main(programs: Path, share: Path) -> None:
     version = ask(programs / "hopseal-server", "--version").split()[1]
-    for name, (section, summary, source) in PAGES.items():
-        body = source.read_text(encoding="utf-8").split("\n", 1)[1]
+    for name, (section, summary, body) in PAGES.items():
         parts = [f"## Name\n\n{name} - {summary}", f"## Description\n{body}"]
         if section in (1, 8):
             top = read_command(programs / name)
