@@ -1,16 +1,45 @@
-"""Runs the worked examples of docs/adoption.md: its commands, and its files with other ports."""
+"""Each guide's commands run, and print what it shows."""
 
-from harness import HELLO, free_port, run
-from worked_examples import make_certificates, start
+import re
+
+import pytest
+from harness import HELLO, ROOT, json_lines, run, wait_until
+
+GUIDES = ROOT / "docs" / "guide"
+# These need a stand-in for something of the reader's, or have more to check.
+WITH_A_TEST_BELOW = {"protect-a-site.md", "inspect-outgoing-traffic.md", "nest-layers.md"}
 
 
-def test_an_edge_firewall_before_an_api(world):
-    make_certificates(world, "edge")
-    port = free_port()
-    reply = 'return 200 "$http_hopseal_verdict $http_x_forwarded_for";'
-    world.nginx(f"listen 127.0.0.1:{port}; location / {{ {reply} }}")
-    server = start(world, "edge", "server", {":8080": f":{port}"})
-    edge = start(world, "edge", "middlebox", {":9443": f":{server.port}"})
+@pytest.mark.parametrize(
+    "name", sorted({page.name for page in GUIDES.glob("*.md")} - WITH_A_TEST_BELOW)
+)
+def test_a_guide_works_as_written(reader, name):
+    reader.follow(name)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "```sh\ntrue\nfalse\n```",
+        "```sh\nfalse &\n```",
+        "```console\n$ echo one\ntwo\n```",
+        "```console\n$ echo one; echo two\none\n```",
+        "```console\n$ echo 'curl: (35) no'\ncurl: (35) …\n```",
+        "```yaml\nlisten: 8443\n```",
+        "    true",
+    ],
+)
+def test_a_guide_that_is_wrong_or_untested_fails(reader, tmp_path, block):
+    (page := tmp_path / "guide.md").write_text(block + "\n")
+    with pytest.raises(AssertionError):
+        reader.follow(page)
+
+
+def test_an_edge_firewall_before_an_api(world, reader):
+    reply = re.search(r"`(return 200 .*;)`", (GUIDES / "protect-a-site.md").read_text())[1]
+    world.nginx(f"listen {reader.address(8080)}; location / {{ {reply} }}")
+    reader.follow("protect-a-site.md")
+    edge, server = reader.address(8443), reader.address(9443)
     ca, api = world.folder / "ca.pem", "api.example.com"
 
     def curl(via, path, *more):
@@ -30,17 +59,14 @@ def test_an_edge_firewall_before_an_api(world):
     }
 
 
-def test_egress_inspection_with_a_site_passed_through(world):
-    make_certificates(world, "egress")
+def test_egress_inspection_with_a_site_passed_through(world, reader):
     cert = world.ca.server("bank.example", "news.example")
-    internet = world.nginx('add_header seen "[$http_referer]";', cert=cert)
+    internet = world.nginx('index hello.txt; add_header seen "[$http_referer]";', cert=cert)
     # One nginx stands for every site, and the test's CA for the system's.
-    changes = {
-        "next: $sni\n    filters": f"next: {internet}\n    origin-ca: {world.ca.pem}\n    filters",
-        "next: $sni": f"next: {internet}",
-    }
-    proxy = start(world, "egress", "middlebox", changes)
-    common = ["--cacert", world.ca.pem, "-x", proxy, "-i", "-H", "Referer: home"]
+    reader.edits = {"next: $sni": f"next: {internet}"}
+    reader.environment |= dict.fromkeys(["SSL_CERT_FILE", "CURL_CA_BUNDLE"], str(world.ca.pem))
+    reader.follow("inspect-outgoing-traffic.md")
+    common = ["--cacert", world.ca.pem, "-x", reader.address(3128), "-i", "-H", "Referer: home"]
 
     def ours(host):
         trust = ["--middlebox-ca", world.folder / "ca.pem", "--allow-partial"]
@@ -55,3 +81,15 @@ def test_egress_inspection_with_a_site_passed_through(world):
     assert curl("bank.example").endswith(HELLO)
     assert HELLO not in curl("news.example")
     assert "403" in ours("x.ads.example").err
+
+
+def test_a_database_over_three_layers_with_the_outermost_peeled(world, reader):
+    reader.follow("nest-layers.md")
+    assert run("redis-cli", "-p", reader.ports[6379], "get", "key").stdout == b"value\n"
+
+    tunnel = wait_until(lambda: json_lines(world.folder / "report.json"), "the tunnel's report")[0]
+    assert tunnel["verdict"] == "audited"
+    assert [(layer["name"], layer["library"]) for layer in tunnel["layers"]] == [
+        ("dmz.example.com", "openssl"),
+        ("db.example.com", "gnutls"),
+    ]

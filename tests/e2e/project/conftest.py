@@ -1,0 +1,145 @@
+"""Follows a guide as a reader does. docs/internals/testing.md says how a page is read."""
+
+import os
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+from harness import BUILD, ROOT, Listener, free_port, is_listening, run, wait_until
+from markdown_it import MarkdownIt
+
+GUIDES = ROOT / "docs" / "guide"
+PORT = re.compile(r"(?<![\w.])[1-9]\d{3}\b")
+COMMAND = r"((?:.*\\\n)*.+)\n"
+
+
+def is_as_shown(shown, output):
+    lines = [
+        r"(?:.*\n)*" if line.strip() == "⋮" else re.escape(line).replace("…", ".*") + r"\n"
+        for line in shown.splitlines()
+    ]
+    return re.fullmatch("".join(lines), output)
+
+
+class Reader:
+    """A shell in the world's folder. `ports` leads from a page's ports to the real ones."""
+
+    def __init__(self, world):
+        self.world = world
+        self.ports = defaultdict(free_port)
+        self.edits = {}  # made in the files that are copied, each of which has to apply
+        self.jobs = []
+        self.exports = ""
+        self.patient = False
+        libraries = [str(BUILD / "lib"), os.environ.get("LD_LIBRARY_PATH")]
+        self.environment = {
+            **os.environ,
+            "PATH": f"{BUILD / 'bin'}:{Path(sys.executable).parent}:{os.environ['PATH']}",
+            "PKG_CONFIG_PATH": str(BUILD / "lib" / "pkgconfig"),
+            "LD_LIBRARY_PATH": ":".join(filter(None, libraries)),
+            "LC_ALL": "C.UTF-8",
+        }
+
+    def address(self, port):
+        return f"127.0.0.1:{self.ports[port]}"
+
+    def with_free_ports(self, text):
+        def real(number):
+            return str(self.ports[int(number[0])]) if int(number[0]) >= 1024 else number[0]
+
+        return PORT.sub(real, text)
+
+    def follow(self, name):
+        page = GUIDES / name
+        for token in MarkdownIt().parse(page.read_text()):
+            if token.type == "inline" and token.content.startswith(("Start from ", "Copy ")):
+                link = next(child for child in token.children if child.type == "link_open")
+                target = page.parent / link.attrs["href"]
+                if token.content.startswith("Copy "):
+                    self.copy(target)
+                else:
+                    self.follow(target)
+            elif token.type == "fence":
+                self.block(token.info, self.with_free_ports(token.content))
+            assert token.type != "code_block", f"an indented block is not run: {token.content}"
+
+    def copy(self, folder):
+        for source in folder.iterdir():
+            text = source.read_text()
+            if source.suffix == ".yaml":
+                text = self.with_free_ports(text)
+                for old, new in self.edits.items():
+                    assert old in text
+                    text = text.replace(old, new)
+            (self.world.folder / source.name).write_text(text)
+
+    def block(self, kind, text):
+        if kind == "sh":
+            for command in re.findall(COMMAND, text):
+                self.enter(command)
+        elif kind == "console":
+            assert text.startswith("$ "), text
+            for command, shown in re.findall(rf"(?m)^\$ {COMMAND}((?:(?!\$ ).*\n)*)", text):
+                self.enter(command, shown)
+        elif name := re.match(r"# (\w+\.\w+)\n", text):
+            (self.world.folder / name[1]).write_text(text)
+        else:
+            assert kind in ("sh not-run", "text", "c"), f"a block that nothing tests: {text}"
+
+    def enter(self, command, shown=None):
+        if command.endswith(" &"):
+            assert not shown
+            self.start(command.removesuffix(" &"))
+        elif command.startswith("export "):
+            self.exports += command.replace("$!", str(self.jobs and self.jobs[-1].pid)) + "\n"
+        elif command.startswith("sleep "):
+            self.patient = True
+        elif command.startswith("wait "):
+            pid = int(self.shell(command.replace("wait", "echo")).stdout)
+            assert next(job for job in self.jobs if job.pid == pid).wait(60) == 0
+        else:
+            if self.patient:
+                wait_until(lambda: is_as_shown(shown, self.shell(command).stdout), shown)
+                self.patient = False
+            done = self.shell(command)
+            error = re.search(r"(?m)^[\w-]+: \((\d+)\)", shown or "")
+            assert done.returncode == (int(error[1]) if error else 0), f"{command}\n{done.stdout}"
+            assert shown is None or is_as_shown(shown, done.stdout), f"{command}\n{done.stdout}"
+
+    def shell(self, command):
+        script = f"set -o pipefail; exec 2>&1\n{self.exports}{command}"
+        return run("bash", "-c", script, cwd=self.world.folder, env=self.environment, text=True)
+
+    def start(self, command):
+        # The shell goes by the program's name, which tells the world whose exit status to check.
+        name = command.split()[0]
+        unused = [port for port in self.ports.values() if not is_listening(port)]
+        output = self.world.file(f"{Path(name).name}.log")
+        with output.open("wb") as sink:
+            job = subprocess.Popen(
+                [name, "-c", f"{self.exports}exec {command}"],
+                executable="bash",
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=sink,
+                cwd=self.world.folder,
+                env=self.environment,
+                start_new_session=True,
+            )
+        self.jobs.append(job)
+        self.world.listeners.append(Listener(job, 0, output))
+
+        def listens():
+            unix_sockets = run("ss", "-Hlnpx", text=True).stdout
+            return any(map(is_listening, unused)) or f"pid={job.pid}," in unix_sockets
+
+        wait_until(lambda: job.poll() is not None or listens(), command)
+        assert job.poll() is None, output.read_text()
+
+
+@pytest.fixture
+def reader(world):
+    return Reader(world)
