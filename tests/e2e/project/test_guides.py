@@ -1,0 +1,95 @@
+"""Each guide's commands run, and print what it shows."""
+
+import re
+
+import pytest
+from harness import HELLO, ROOT, json_lines, run, wait_until
+
+GUIDES = ROOT / "docs" / "guide"
+# These need a stand-in for something of the reader's, or have more to check.
+WITH_A_TEST_BELOW = {"protect-a-site.md", "inspect-outgoing-traffic.md", "nest-layers.md"}
+
+
+@pytest.mark.parametrize(
+    "name", sorted({page.name for page in GUIDES.glob("*.md")} - WITH_A_TEST_BELOW)
+)
+def test_a_guide_works_as_written(reader, name):
+    reader.follow(name)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "```sh\ntrue\nfalse\n```",
+        "```sh\nfalse &\n```",
+        "```console\n$ echo one\ntwo\n```",
+        "```console\n$ echo one; echo two\none\n```",
+        "```console\n$ echo 'curl: (35) no'\ncurl: (35) …\n```",
+        "```yaml\nlisten: 8443\n```",
+        "    true",
+    ],
+)
+def test_a_guide_that_is_wrong_or_untested_fails(reader, tmp_path, block):
+    (page := tmp_path / "guide.md").write_text(block + "\n")
+    with pytest.raises(AssertionError):
+        reader.follow(page)
+
+
+def test_an_edge_firewall_before_an_api(world, reader):
+    reply = re.search(r"`(return 200 .*;)`", (GUIDES / "protect-a-site.md").read_text())[1]
+    world.nginx(f"listen {reader.address(8080)}; location / {{ {reply} }}")
+    reader.follow("protect-a-site.md")
+    edge, server = reader.address(8443), reader.address(9443)
+    ca, api = world.folder / "ca.pem", "api.example.com"
+
+    def curl(via, path, *more):
+        return world.curl(via, path, "--cacert", ca, *more, origin=api)
+
+    browser = curl(edge, "/v1", "-i", "-H", "X-Forwarded-For: 192.0.2.9").out
+    assert b"\r\n\r\npartial 127.0.0.1" in browser and b"192.0.2.9" not in browser
+    assert b"nginx" not in browser
+    assert curl(edge, "/v1/../admin/users", "--path-as-is").out.startswith(b"403")
+    assert curl(server, "/admin/users").code == 35
+
+    ours = world.client("--cacert", ca, "--middlebox-ca", ca, "--via", edge, f"https://{api}/v1")
+    assert ours.out.startswith(b"audited 127.0.0.1")
+    assert {change["field"] for change in ours.report["modifications"]} == {
+        "x-forwarded-for",
+        "server",
+    }
+
+
+def test_egress_inspection_with_a_site_passed_through(world, reader):
+    cert = world.ca.server("bank.example", "news.example")
+    internet = world.nginx('index hello.txt; add_header seen "[$http_referer]";', cert=cert)
+    # One nginx stands for every site, and the test's CA for the system's.
+    reader.edits = {"next: $sni": f"next: {internet}"}
+    reader.environment |= dict.fromkeys(["SSL_CERT_FILE", "CURL_CA_BUNDLE"], str(world.ca.pem))
+    reader.follow("inspect-outgoing-traffic.md")
+    common = ["--cacert", world.ca.pem, "-x", reader.address(3128), "-i", "-H", "Referer: home"]
+
+    def ours(host):
+        trust = ["--middlebox-ca", world.folder / "ca.pem", "--allow-partial"]
+        return world.client(*common, *trust, f"https://{host}/hello.txt")
+
+    def curl(host):
+        return run("curl", "-s", *common, f"https://{host}/hello.txt").stdout
+
+    news, bank = ours("news.example"), ours("bank.example")
+    assert news.report["verdict"] == "partial" and b"seen: []" in news.out
+    assert bank.report["verdict"] == "plain" and b"seen: [home]" in bank.out
+    assert curl("bank.example").endswith(HELLO)
+    assert HELLO not in curl("news.example")
+    assert "403" in ours("x.ads.example").err
+
+
+def test_a_database_over_three_layers_with_the_outermost_peeled(world, reader):
+    reader.follow("nest-layers.md")
+    assert run("redis-cli", "-p", reader.ports[6379], "get", "key").stdout == b"value\n"
+
+    tunnel = wait_until(lambda: json_lines(world.folder / "report.json"), "the tunnel's report")[0]
+    assert tunnel["verdict"] == "audited"
+    assert [(layer["name"], layer["library"]) for layer in tunnel["layers"]] == [
+        ("dmz.example.com", "openssl"),
+        ("db.example.com", "gnutls"),
+    ]
