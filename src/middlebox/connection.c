@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "common/http/pool.h"
 #include "middlebox/connect.h"
 
 /* ---- For handlers ---- */
@@ -38,15 +39,28 @@ static struct exchange *filter(struct visit *visit, enum direction direction, st
                          exchange);
 }
 
-struct exchange *filter_requests(struct visit *visit, struct request *request)
+struct exchange *filter_requests(struct forwarder *forwarder, struct request *request)
 {
-    return filter(visit, DIRECTION_REQUEST, &request->own, request->exchange);
+    return filter(visit_of(forwarder), DIRECTION_REQUEST, &request->own, request->exchange);
 }
 
 struct exchange *filter_responses(struct visit *visit, struct request *request,
                                   struct exchange *answer)
 {
     return filter(visit, DIRECTION_RESPONSE, &request->own, answer);
+}
+
+void middlebox_report(struct forwarder *forwarder, const struct request *request,
+                      const struct exchange *answer, struct report *report)
+{
+    report->own = &request->own;
+    report->self = connection_of(visit_of(forwarder))->middlebox->name;
+
+    /* For a stock client, the channel that we are an end of lies onward. */
+    const struct path *onward = pool_exchange_path(answer);
+    if (onward && onward->before.present)
+        report_describe(report, answer);
+    visit_report(forwarder, request, answer, report);
 }
 
 /* ---- Routing ---- */
@@ -193,8 +207,9 @@ static enum io peel(struct connection *connection)
 
 /* ---- Life ---- */
 
-static enum io step(struct connection *connection)
+static enum io step(struct visit *visit)
 {
+    struct connection *connection = connection_of(visit);
     if (connection->handler)
         return connection->handler->step(connection);
     if (connection->arrival == ARRIVAL_CONNECT)
@@ -202,49 +217,31 @@ static enum io step(struct connection *connection)
     return connection->arrival == ARRIVAL_PEELING ? peel(connection) : route(connection);
 }
 
-static void end(struct connection *connection)
+static void time_out(struct visit *visit)
 {
+    struct connection *connection = connection_of(visit);
+    if (connection->handler && connection->handler->time_out)
+        connection->handler->time_out(connection);
+}
+
+static void end(struct visit *visit)
+{
+    struct connection *connection = connection_of(visit);
     if (connection->handler)
         connection->handler->end(connection);
     else
-        visit_end(&connection->visit, connection->middlebox->name);
+        visit_end(visit, connection->middlebox->name);
     free(connection->state);
-    free(connection);
-}
-
-static void run(struct task *task)
-{
-    struct connection *connection = CONTAINER_OF(task, struct connection, visit.task);
-    struct visit *visit = &connection->visit;
-    enum io result;
-    do
-        result = step(connection);
-    while (result == IO_OK);
-    if (result == IO_WAIT && !visit->deadline.passed)
-        return;
-    if (result == IO_WAIT && !visit->error.check) {
-        error_set(&visit->error, CHECK_TIMEOUT, "the handshake took too long");
-        if (connection->handler && connection->handler->time_out)
-            connection->handler->time_out(connection);
-    }
-    end(connection);
-}
-
-static void drop(struct resident *resident)
-{
-    end(CONTAINER_OF(resident, struct connection, visit.resident));
 }
 
 void middlebox_accept(const struct service_settings *settings, struct pipe *pipe,
                       const struct endpoints *ends)
 {
-    struct connection *connection = calloc(1, sizeof *connection);
-    if (!connection)
-        pipe_abort(pipe);
-    if (!connection || !visit_begin(&connection->visit, settings, pipe, ends, run, drop)) {
-        free(connection);
+    static const struct visit_ops ops = {sizeof(struct connection), step, time_out, end};
+    struct visit *visit = visit_begin(&ops, settings, pipe, ends);
+    if (!visit)
         return;
-    }
+    struct connection *connection = connection_of(visit);
     connection->middlebox = settings->own;
     if (!connection->middlebox->connect_port_count)
         connection->arrival = ARRIVAL_GREETING;

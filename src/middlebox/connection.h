@@ -61,6 +61,10 @@ bool is_gateway(const struct connection *connection);
 MUST_CHECK enum io gateway_to_stock_server(struct connection *connection, struct pipe *stock);
 
 /* The route's filters, as filters_apply(). */
-struct exchange *filter_requests(struct visit *visit, struct request *request);
+struct exchange *filter_requests(struct forwarder *forwarder, struct request *request);
 struct exchange *filter_responses(struct visit *visit, struct request *request,
                                   struct exchange *answer);
+
+/* As visit_report(), with what we did to the exchange ourselves. */
+void middlebox_report(struct forwarder *forwarder, const struct request *request,
+                      const struct exchange *answer, struct report *report);

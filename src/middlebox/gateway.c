@@ -13,7 +13,7 @@ struct gateway {
     struct pool_entry *pool;
     struct hearsay hearsay; /* its identity is borrowed from `stock_path` */
     struct path *stock_path;
-    struct server_handshake *handshake; /* before a stock server */
+
     bool client_left;
 };
 
@@ -78,9 +78,10 @@ static bool open_pool(struct connection *connection, struct gateway *gateway)
     return gateway->pool;
 }
 
-static enum io open_onward(struct visit *visit, struct request *request, struct exchange **answer,
-                           struct error *error)
+static enum io open_onward(struct forwarder *forwarder, struct request *request,
+                           struct exchange **answer, struct error *error)
 {
+    struct visit *visit = visit_of(forwarder);
     struct connection *connection = connection_of(visit);
     struct gateway *gateway = connection->state;
     if (!check_authority(connection, request, error))
@@ -96,23 +97,18 @@ static enum io open_onward(struct visit *visit, struct request *request, struct 
     return IO_FAILED;
 }
 
-static struct exchange *wrap(struct visit *visit, struct request *request)
+static struct exchange *wrap(struct forwarder *forwarder, struct request *request)
 {
     exchange_declare(request->exchange, &request->own);
-    return filter_requests(visit, request);
+    return filter_requests(forwarder, request);
 }
 
-/* For a stock client, the channel that we are an end of lies onward. */
-static void describe(struct visit *visit, const struct exchange *answer, struct report *report)
-{
-    const struct path *onward = pool_exchange_path(answer);
-    report->self = connection_of(visit)->middlebox->name;
-    if (onward && onward->before.present)
-        report_describe(report, answer);
-}
-
-static const struct visit_ops ops = {
-    .wrap = wrap, .own_response = filters_response, .describe = describe, .open = open_onward};
+static const struct forwarder_ops ops = {.wrap = wrap,
+                                         .own_response = filters_response,
+                                         .open = open_onward,
+                                         .is_fatal = visit_has_failed,
+                                         .reply = reply_with_status,
+                                         .report = middlebox_report};
 
 /* ---- For a stock client ---- */
 
@@ -134,11 +130,9 @@ static enum io accept_stock_client(struct connection *connection, struct gateway
         .present = true, .segment = path->segments[0], .identity = path->parties[0].identity};
     struct session *session =
         stock_session(visit->pipe, SIDE_SERVER, path, &visit->settings->limits, &visit->error);
-    visit->pipe = NULL;
-    if (!session)
-        return IO_FAILED;
-    visit_start_serving(visit, session, &ops);
-    return IO_OK;
+    if (session)
+        visit->path = path_hold(path);
+    return visit_start_serving(visit, session, &ops);
 }
 
 /* ---- Before a stock server ---- */
@@ -191,24 +185,10 @@ enum io gateway_to_stock_server(struct connection *connection, struct pipe *stoc
         return IO_FAILED;
     }
     struct gateway *gateway = connection->state;
-    if (pool_stock_server(connection, gateway, stock))
-        gateway->handshake = visit_attest(&connection->visit, connection->middlebox->credential,
-                                          &gateway->policy, &gateway->hearsay);
-    return gateway->handshake ? IO_OK : IO_FAILED;
-}
-
-static enum io confirm(struct connection *connection, struct gateway *gateway)
-{
-    struct visit *visit = &connection->visit;
-    struct session *channel;
-    enum io result =
-        visit_confirm(visit, gateway->handshake, connection->middlebox->name, &channel);
-    if (result != IO_OK)
-        return result;
-    server_handshake_free(gateway->handshake);
-    gateway->handshake = NULL;
-    visit_start_serving(visit, channel, &ops);
-    return IO_OK;
+    bool ok = pool_stock_server(connection, gateway, stock) &&
+              visit_attest(&connection->visit, connection->middlebox->credential, &gateway->policy,
+                           &gateway->hearsay);
+    return ok ? IO_OK : IO_FAILED;
 }
 
 /* ---- Life ---- */
@@ -232,7 +212,9 @@ static enum io step(struct connection *connection)
     struct gateway *gateway = connection->state;
     if (connection->visit.session || gateway->client_left)
         return serve(&connection->visit, gateway);
-    return (gateway->handshake ? confirm : accept_stock_client)(connection, gateway);
+    if (connection->visit.handshake)
+        return visit_confirm(&connection->visit, connection->middlebox->name, &ops);
+    return accept_stock_client(connection, gateway);
 }
 
 static void end(struct connection *connection)
@@ -240,7 +222,7 @@ static void end(struct connection *connection)
     struct gateway *gateway = connection->state;
     visit_end(&connection->visit, connection->middlebox->name);
     pool_entry_free(gateway->pool);
-    server_handshake_free(gateway->handshake);
+
     path_release(gateway->stock_path);
 }
 

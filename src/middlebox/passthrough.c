@@ -81,8 +81,7 @@ static void end(struct connection *connection)
     if (through->joint.pipes[0]) {
         /* We saw no party and no segment, and audited nothing. */
         static const struct path unopened = {.verdict = VERDICT_PLAIN};
-        visit->path = &unopened;
-        visit_log(visit, through->joint.bytes[1]);
+        visit_log(visit, &unopened, through->joint.bytes[1]);
         visit->error.check = CHECK_NONE;
     }
     loop_mark_clear(&through->mark);

@@ -28,9 +28,10 @@ struct relay {
 
 /* ---- Exchanges ---- */
 
-static enum io open_next(struct visit *visit, struct request *request, struct exchange **answer,
-                         struct error *error)
+static enum io open_next(struct forwarder *forwarder, struct request *request,
+                         struct exchange **answer, struct error *error)
 {
+    struct visit *visit = visit_of(forwarder);
     struct relay *relay = connection_of(visit)->state;
     enum io result = channel_continue(relay->next, request->exchange, answer);
     if (result == IO_WAIT)
@@ -46,25 +47,21 @@ static enum io open_next(struct visit *visit, struct request *request, struct ex
     return IO_FAILED;
 }
 
-static bool next_has_failed(struct visit *visit)
+static bool is_fatal(struct forwarder *forwarder)
 {
-    struct relay *relay = connection_of(visit)->state;
+    if (visit_has_failed(forwarder))
+        return true;
+    struct relay *relay = connection_of(visit_of(forwarder))->state;
     relay->doomed = session_state(relay->next) == IO_FAILED;
     return relay->doomed;
 }
 
-static void describe(struct visit *visit, const struct exchange *answer, struct report *report)
-{
-    (void)answer;
-    report->self = connection_of(visit)->middlebox->name;
-}
-
-static const struct visit_ops ops = {.wrap = filter_requests,
-                                     .own_response = filters_response,
-                                     .describe = describe,
-                                     .open = open_next,
-                                     .is_fatal = next_has_failed,
-                                     .never_replies = true};
+/* It has no `reply`, since we may not be the source of a 502. */
+static const struct forwarder_ops ops = {.wrap = filter_requests,
+                                         .own_response = filters_response,
+                                         .open = open_next,
+                                         .is_fatal = is_fatal,
+                                         .report = middlebox_report};
 
 /* ---- States ---- */
 
@@ -182,9 +179,10 @@ static bool start_relaying(struct connection *connection, struct relay *relay,
                            const struct middlebox_outcome *outcome)
 {
     struct visit *visit = &connection->visit;
-    visit->path = relay->path = own_path(connection, relay, outcome);
+    relay->path = own_path(connection, relay, outcome);
     if (!relay->path)
         return fail_memory(&visit->error);
+    visit->path = path_hold(relay->path);
     pipe_write(relay->segment.pipe, buf_span(&visit->confirm));
     struct session *client;
     bool ok = channel_relay(visit->pipe, relay->segment.pipe, relay->path, &outcome->keys,
@@ -237,7 +235,7 @@ static enum io serve(struct visit *visit, struct relay *relay)
     /* Responses that arrived whole before the next hop went away are still delivered. */
     const struct error *error = &relay->next->error;
     if (next == IO_FAILED &&
-        (relay->doomed || check_is_refusal(error->check) || !list_first(&visit->passages))) {
+        (relay->doomed || check_is_refusal(error->check) || forwarder_is_idle(&visit->forwarder))) {
         visit->error = *error;
         error_prefix(&visit->error, "next hop");
         return IO_FAILED;

@@ -62,9 +62,10 @@ static bool answers_inquiry(struct request *request)
     return true;
 }
 
-static enum io open_answer(struct visit *visit, struct request *request, struct exchange **answer,
-                           struct error *error)
+static enum io open_answer(struct forwarder *forwarder, struct request *request,
+                           struct exchange **answer, struct error *error)
 {
+    struct visit *visit = visit_of(forwarder);
     struct connection *connection = CONTAINER_OF(visit, struct connection, visit);
     if (answers_inquiry(request))
         return IO_END;
@@ -98,10 +99,11 @@ static enum io open_answer(struct visit *visit, struct request *request, struct 
     return IO_FAILED;
 }
 
-static enum io open_layers(struct visit *visit, struct request *request, struct exchange **answer,
-                           struct error *error)
+static enum io open_layers(struct forwarder *forwarder, struct request *request,
+                           struct exchange **answer, struct error *error)
 {
     (void)answer;
+    struct visit *visit = visit_of(forwarder);
     struct connection *connection = CONTAINER_OF(visit, struct connection, visit);
     if (answers_inquiry(request))
         return IO_END;
@@ -118,5 +120,11 @@ static enum io open_layers(struct visit *visit, struct request *request, struct 
     return IO_END;
 }
 
-const struct visit_ops answer_ops = {.open = open_answer};
-const struct visit_ops layers_ops = {.open = open_layers};
+const struct forwarder_ops answer_ops = {.open = open_answer,
+                                         .is_fatal = visit_has_failed,
+                                         .reply = reply_with_status,
+                                         .report = visit_report};
+const struct forwarder_ops layers_ops = {.open = open_layers,
+                                         .is_fatal = visit_has_failed,
+                                         .reply = reply_with_status,
+                                         .report = visit_report};

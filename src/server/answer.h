@@ -4,7 +4,7 @@
 #include "common/service/visit.h"
 
 /* For a connection whose requests are served. */
-extern const struct visit_ops answer_ops;
+extern const struct forwarder_ops answer_ops;
 
 /* For a channel to a site with inner layers, on which nothing but their tunnel is. */
-extern const struct visit_ops layers_ops;
+extern const struct forwarder_ops layers_ops;

@@ -30,33 +30,21 @@ static enum io greet(struct connection *connection)
     return visit_answer(visit, site->tls, protocols, &site->policy.clients) ? IO_OK : IO_FAILED;
 }
 
-/* `session` has taken the pipe, and is NULL after a failure. */
-static enum io start_serving(struct connection *connection, struct session *session,
-                             const struct visit_ops *ops)
-{
-    connection->visit.pipe = NULL;
-    if (!session)
-        return IO_FAILED;
-    visit_start_serving(&connection->visit, session, ops);
-    connection->state = SERVING;
-    return IO_OK;
-}
-
 static enum io serve_http(struct connection *connection)
 {
     struct visit *visit = &connection->visit;
     bool raw = tunnels_have_backend(connection->site->tunnels) &&
                tls_facts(visit->pipe)->protocol == PROTOCOL_NONE;
     struct session *session =
-        raw ? stock_raw_session(visit->pipe, SIDE_SERVER, connection->path, &visit->error)
-            : stock_session(visit->pipe, SIDE_SERVER, connection->path, &visit->settings->limits,
+        raw ? stock_raw_session(visit->pipe, SIDE_SERVER, visit->path, &visit->error)
+            : stock_session(visit->pipe, SIDE_SERVER, visit->path, &visit->settings->limits,
                             &visit->error);
-    return start_serving(connection, session, &answer_ops);
+    return visit_start_serving(visit, session, &answer_ops);
 }
 
 static void start_nest(struct connection *connection)
 {
-    struct path *path = connection->path;
+    struct path *path = connection->visit.path;
     connection->nest = (struct nest){
         .layers = &connection->site->layers,
         .end = connection->site->layers.count,
@@ -81,10 +69,9 @@ static enum io attest(struct connection *connection)
 {
     struct visit *visit = &connection->visit;
     const struct site *site = connection->site;
-    connection->handshake = visit_attest(visit, site->credential, &site->policy, NULL);
-    if (!connection->handshake)
+    if (!visit_attest(visit, site->credential, &site->policy, NULL))
         return IO_FAILED;
-    recall_note(visit->greeting->hello.nonce, server_handshake_transcript(connection->handshake),
+    recall_note(visit->greeting->hello.nonce, server_handshake_transcript(visit->handshake),
                 loop_now());
     connection->state = AWAITING_CONFIRM;
     return IO_OK;
@@ -99,9 +86,8 @@ static enum io handshake(struct connection *connection)
         return result;
     if (visit->greeting->channel)
         return attest(connection);
-    visit->path = connection->path =
-        stock_path(visit->pipe, visit->name, site->credential->identity, &visit->error);
-    if (!connection->path)
+    visit->path = stock_path(visit->pipe, visit->name, site->credential->identity, &visit->error);
+    if (!visit->path)
         return IO_FAILED;
     if (!site->layers.count)
         return serve_http(connection);
@@ -109,84 +95,42 @@ static enum io handshake(struct connection *connection)
     return IO_OK;
 }
 
-static enum io confirm(struct connection *connection)
+static enum io step(struct visit *visit)
 {
-    struct visit *visit = &connection->visit;
-    struct session *channel;
-    enum io result = visit_confirm(visit, connection->handshake, visit->name, &channel);
-    if (result != IO_OK)
-        return result;
-    connection->path = path_hold(session_path(channel));
-    server_handshake_free(connection->handshake);
-    connection->handshake = NULL;
-    return start_serving(connection, channel,
-                         connection->site->layers.count ? &layers_ops : &answer_ops);
-}
-
-static enum io step(struct connection *connection)
-{
+    struct connection *connection = CONTAINER_OF(visit, struct connection, visit);
+    if (visit->session)
+        return visit_serve(visit);
     switch (connection->state) {
     case GREETING:
         return greet(connection);
     case HANDSHAKING:
         return handshake(connection);
     case AWAITING_CONFIRM:
-        return confirm(connection);
-    case NESTING:
-        return nest(connection);
+        return visit_confirm(visit, visit->name,
+                             connection->site->layers.count ? &layers_ops : &answer_ops);
     default:
-        return visit_serve(&connection->visit);
+        return nest(connection);
     }
 }
 
-static void end(struct connection *connection)
+static void time_out(struct visit *visit)
 {
-    visit_end(&connection->visit, connection->site ? connection->visit.name : "the server");
-    server_handshake_free(connection->handshake);
-    path_release(connection->path);
-    free(connection);
+    struct connection *connection = CONTAINER_OF(visit, struct connection, visit);
+    if (connection->state == NESTING)
+        nest_name_layer(&connection->nest, &visit->error);
 }
 
-static void run(struct task *task)
+static void end(struct visit *visit)
 {
-    struct connection *connection = CONTAINER_OF(task, struct connection, visit.task);
-    struct visit *visit = &connection->visit;
-    enum io result;
-    do
-        result = step(connection);
-    while (result == IO_OK);
-    if (result == IO_WAIT && !visit->deadline.passed)
-        return;
-    if (result == IO_WAIT) {
-        error_set(&visit->error, CHECK_TIMEOUT, "the handshake took too long");
-        if (connection->state == NESTING)
-            nest_name_layer(&connection->nest, &visit->error);
-    }
-    end(connection);
+    visit_end(visit, visit->route ? visit->name : "the server");
 }
 
-static void drop(struct resident *resident)
-{
-    end(CONTAINER_OF(resident, struct connection, visit.resident));
-}
-
-/* Takes `pipe`. NULL for lack of memory. */
-static struct connection *begin(const struct service_settings *settings, struct pipe *pipe,
-                                const struct endpoints *ends)
-{
-    struct connection *connection = calloc(1, sizeof *connection);
-    if (!connection)
-        pipe_abort(pipe);
-    else if (visit_begin(&connection->visit, settings, pipe, ends, run, drop))
-        return connection;
-    free(connection);
-    return NULL;
-}
+static const struct visit_ops ops = {sizeof(struct connection), step, time_out, end};
 
 void server_accept(const struct service_settings *settings, struct pipe *pipe,
                    const struct endpoints *ends)
 {
-    begin(settings, pipe, ends);
+    visit_begin(&ops, settings, pipe, ends);
 }
 
 void connection_nest(const struct connection *outer, struct exchange *exchange)
@@ -195,17 +139,18 @@ void connection_nest(const struct connection *outer, struct exchange *exchange)
     const struct findings *findings = exchange_findings(exchange);
     struct pipe *pipe = tunnel_accept(exchange, &ignored);
     struct endpoints ends = {outer->visit.peer, outer->visit.local};
-    if (pipe && !findings_keep_for_layers(findings, outer->path, &ignored)) {
+    if (pipe && !findings_keep_for_layers(findings, outer->visit.path, &ignored)) {
         pipe_abort(pipe);
         return;
     }
-    struct connection *inner = pipe ? begin(outer->visit.settings, pipe, &ends) : NULL;
-    if (!inner)
+    struct visit *visit = pipe ? visit_begin(&ops, outer->visit.settings, pipe, &ends) : NULL;
+    if (!visit)
         return;
-    memcpy(inner->visit.name, outer->visit.name, sizeof inner->visit.name);
-    inner->visit.stage = STAGE_TLS;
+    struct connection *inner = CONTAINER_OF(visit, struct connection, visit);
+    memcpy(visit->name, outer->visit.name, sizeof visit->name);
+    visit->stage = STAGE_TLS;
     inner->site = outer->site;
-    visit_route(&inner->visit, &inner->site->label);
-    inner->visit.path = inner->path = path_hold(outer->path);
+    visit_route(visit, &inner->site->label);
+    visit->path = path_hold(outer->visit.path);
     start_nest(inner);
 }

@@ -11,15 +11,13 @@ enum connection_state {
     HANDSHAKING,
     AWAITING_CONFIRM,
     NESTING,
-    SERVING,
 };
 
 struct connection {
     struct visit visit;
     enum connection_state state;
     const struct site *site;
-    struct path *path;
-    struct server_handshake *handshake;
+
     struct nest nest;
     bool has_tunnel; /* a channel carries its inner layers only once */
 };

@@ -2,12 +2,65 @@
 
 #include <stdlib.h>
 
-#include "client/proxy/errand.h"
+#include "client/proxy/admission.h"
+#include "client/tunnel/local.h"
 #include "common/http/http1.h"
 #include "common/http/http2.h"
 
 /* No HTTP/1.1 request starts so (RFC 9113 section 3.4). */
 static const char http2_preface[] = "PRI * HTTP/2.0\r\n";
+
+/* ---- Exchanges ---- */
+
+static void put_url(struct forwarder *forwarder, const struct head *head, struct buf *url)
+{
+    buf_printf(url, "https://%.*s%.*s", SPAN_ARGS(local_of(forwarder)->url.authority),
+               SPAN_ARGS(head->path));
+}
+
+static enum io open_origin(struct forwarder *forwarder, struct request *request,
+                           struct exchange **answer, struct error *error)
+{
+    struct local *local = local_of(forwarder);
+    request->status = admission_refusal(&local->options->listen, local->url.origin.host,
+                                        &request->head, request->fields, error);
+    if (request->status || !request_head_from(&request->rewritten, request->fields, &request->head,
+                                              &local->url, &local->options->headers, error))
+        return IO_FAILED;
+    *answer = pool_exchange(local->pool);
+    return *answer || fail_memory(error) ? IO_OK : IO_FAILED;
+}
+
+/* The report has only the origin's status, and so none. */
+static unsigned reply_with_check(struct request *request, const struct exchange *answer,
+                                 const struct error *error)
+{
+    (void)answer;
+    const char *check = check_name(error->check);
+    char text[ERROR_TEXT_SIZE];
+    struct buf fields = {0}, body = {0};
+    fields_add_text(&fields, "hopseal-check", check);
+    fields_add_text(&fields, "x-content-type-options", "nosniff");
+    buf_printf(&body, "hopseal-client: %s: %s\n", check, error_text(error, text));
+    if (!fields.failed && !body.failed)
+        exchange_reply_text(request->exchange, request->status ? request->status : 502,
+                            buf_span(&fields), buf_span(&body), request->kind == REQUEST_HEAD);
+    buf_clear(&fields);
+    buf_clear(&body);
+    return 0;
+}
+
+static void report_exchange(struct forwarder *forwarder, const struct request *request,
+                            const struct exchange *answer, struct report *report)
+{
+    (void)request;
+    report_describe(report, answer);
+    if (local_of(forwarder)->options->verbose)
+        report_draw(report);
+    local_report(local_of(forwarder), report);
+}
+
+/* ---- Connections ---- */
 
 /* A local program's connection. */
 struct caller {
@@ -65,7 +118,7 @@ static void run(struct task *task)
     enum io result = caller->session ? IO_OK : start_session(caller);
     struct exchange *exchange;
     while (result == IO_OK && (result = session_accept(caller->session, &exchange)) == IO_OK)
-        errand_start(caller->local, exchange);
+        forwarder_start(&caller->local->forwarder, exchange);
     if (result != IO_WAIT)
         drop(&caller->resident);
 }
@@ -93,7 +146,13 @@ static bool check_url(struct local *local, struct opening_settings *settings, st
 
 int proxy_run(const struct options *options)
 {
+    static const struct forwarder_ops ops = {.put_url = put_url,
+                                             .open = open_origin,
+                                             .reply = reply_with_check,
+                                             .report = report_exchange};
     static const struct local_command command = {
+        .ops = &ops,
+        .stopped = "the proxy was stopped during the exchange",
         .start = check_url,
         .accept = accept_caller,
         .draws_exchanges = true,

@@ -1,22 +1,19 @@
-/* The client's end of one tunnel, from its CONNECT to its report. */
+/* The client's tunnels, as parts of a `struct forwarder_ops`. The accepted exchange is the local
+ * end: its request is the CONNECT. */
 #pragma once
 
 #include "client/tunnel/local.h"
 
-/* A zeroed leg is not open. */
-struct leg {
-    char target[HOST_PORT_TEXT_SIZE];
-    struct pipe *pipe; /* from tunnel_open(); its holder closes it, after the report */
-    const struct exchange *exchange;
-};
+/* An `open`. Any answer but 2xx fails the exchange with CHECK_STATUS. Data waits for the answer;
+ * with `leg_open_early`, only on a path that is not audited. */
+enum io leg_open(struct forwarder *forwarder, struct request *request, struct exchange **answer,
+                 struct error *error);
+enum io leg_open_early(struct forwarder *forwarder, struct request *request,
+                       struct exchange **answer, struct error *error);
 
-/* Asks for `target`, which is set. */
-MUST_CHECK bool leg_open(struct leg *leg, struct local *local, struct task *owner,
-                         struct error *error);
+/* The status of the answer, or 0 if none has come. `answer` may be NULL. */
+unsigned leg_status(const struct exchange *answer);
 
-/* The status of the answer, or 0 if none has come. */
-unsigned leg_status(const struct leg *leg);
-
-/* `bytes` came from the target. `error` may be NULL. */
-void leg_report(const struct leg *leg, struct local *local, uint64_t bytes,
-                const struct error *error);
+/* A `report`. */
+void leg_report(struct forwarder *forwarder, const struct request *request,
+                const struct exchange *answer, struct report *report);

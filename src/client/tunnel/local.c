@@ -144,7 +144,12 @@ static bool start(struct local *local, struct error *error)
 
 static void stop(struct local *local)
 {
+    struct error why;
+    error_set(&why, CHECK_CONNECTION, "%s", local->command->stopped);
+    local->stopping = true;
     listener_close(local->listener);
+    forwarder_report_all(&local->forwarder, &why);
+    forwarder_close_all(&local->forwarder, &why);
     for (struct list *link; (link = list_pop(&local->residents));) {
         struct resident *resident = CONTAINER_OF(link, struct resident, link);
         resident->drop(resident);
@@ -161,7 +166,10 @@ static void stop(struct local *local)
 
 int local_run(const struct options *options, const struct local_command *command)
 {
-    struct local local = {.options = options, .command = command, .task.run = accept_all};
+    struct local local = {.options = options,
+                          .command = command,
+                          .task.run = accept_all,
+                          .forwarder = {.ops = command->ops, .origin = ""}};
     struct error error;
     if (start(&local, &error)) {
         loop_run();

@@ -5,12 +5,15 @@
 #include "client/connector.h"
 #include "client/reporter.h"
 #include "common/net/url.h"
+#include "common/service/passage.h"
 
-/* A command may use `options`, `url` and `pool`. The rest is private. */
+/* A command may use `options`, `url`, `pool`, `forwarder` and `stopping`. The rest is private. */
 struct local {
     const struct options *options;
     struct url url;
     struct pool_entry *pool;
+    struct forwarder forwarder;
+    bool stopping;
 
     const struct local_command *command;
     struct connector *connector;
@@ -22,7 +25,15 @@ struct local {
     enum check outcome;
 };
 
+static inline struct local *local_of(struct forwarder *forwarder)
+{
+    return CONTAINER_OF(forwarder, struct local, forwarder);
+}
+
 struct local_command {
+    const struct forwarder_ops *ops;
+    const char *stopped; /* the error of the exchanges that are under way at the end */
+
     /* Optional. Runs before anything listens or connects, and may adjust `settings`. */
     bool (*start)(struct local *local, struct opening_settings *settings, struct error *error);
 

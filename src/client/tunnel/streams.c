@@ -4,178 +4,133 @@
 #include "client/tunnel/commands.h"
 #include "client/tunnel/leg.h"
 #include "client/tunnel/socks.h"
-#include "common/http/tunnel.h"
-#include "common/net/joint.h"
+#include "common/http/raw.h"
 
-enum stream_state {
-    NEGOTIATING, /* SOCKS */
-    ASKING,
-    AWAITING_ANSWER,
-    JOINED,
-};
+/* ---- A SOCKS client, as an exchange whose request is the CONNECT that it asks for ---- */
 
-struct stream {
-    struct task task;
-    struct resident resident;
-    struct local *local;
-    enum stream_state state;
-    struct joint joint; /* the local connection, and then the tunnel */
-    struct leg leg;
-    struct error error;
-
-    bool speaks_socks;
+struct socks_client {
+    struct exchange exchange; /* its `lower` takes the pipe once the target is known */
+    struct pipe *pipe;
     struct socks socks;
     struct buf input;
     struct deadline deadline;
 };
 
-/* Clears `reply`. */
-static bool tell(struct stream *stream, struct buf *reply)
+static struct socks_client *client_of(const struct exchange *exchange)
 {
-    bool ok = !reply->failed || fail_memory(&stream->error);
-    pipe_write(stream->joint.pipes[0], buf_span(reply));
-    buf_clear(reply);
-    return ok;
+    return CONTAINER_OF(exchange, struct socks_client, exchange);
 }
 
-static enum io read_more(struct stream *stream)
+static enum io negotiate(struct socks_client *client, struct error *error)
 {
-    struct pipe *pipe = stream->joint.pipes[0];
-    enum io result = pipe_fill(pipe, &stream->input, SOCKS_MESSAGE_MAX);
-    if (result == IO_FAILED)
-        stream->error = pipe->error;
-    if (result != IO_WAIT || !stream->deadline.passed)
-        return result;
-    error_set(&stream->error, CHECK_TIMEOUT, "a SOCKS client named no target within %d s",
-              SOCKS_HANDSHAKE_MS / 1000);
-    return IO_FAILED;
-}
+    for (;;) {
+        struct buf reply = {0};
+        enum io result = socks_parse(&client->socks, &client->input, &reply, error);
+        if (reply.failed && !fail_memory(error))
+            result = IO_FAILED;
+        pipe_write(client->pipe, buf_span(&reply));
+        buf_clear(&reply);
+        if (result != IO_WAIT)
+            return result;
 
-static enum io negotiate(struct stream *stream)
-{
-    struct buf reply = {0};
-    enum io result = socks_parse(&stream->socks, &stream->input, &reply, &stream->error);
-    if (!tell(stream, &reply) || result == IO_FAILED)
-        return IO_FAILED;
-    if (result == IO_WAIT)
-        return read_more(stream);
-    deadline_clear(&stream->deadline);
-    pipe_unread(stream->joint.pipes[0], &stream->input);
-    stream->state = ASKING;
-    return IO_OK;
-}
-
-static enum io ask(struct stream *stream)
-{
-    struct local *local = stream->local;
-    host_port_text(stream->speaks_socks ? &stream->socks.target : &local->options->to,
-                   stream->leg.target);
-    if (!leg_open(&stream->leg, local, &stream->task, &stream->error))
-        return IO_FAILED;
-    stream->joint.pipes[1] = stream->leg.pipe;
-    stream->state = AWAITING_ANSWER;
-    return IO_OK;
-}
-
-/* That saves a round trip. A stock proxy that refused could take the bytes for a request. */
-static bool may_send_early(const struct stream *stream)
-{
-    const struct path *path = pool_exchange_path(stream->leg.exchange);
-    return !stream->speaks_socks && path && path->verdict == VERDICT_AUDITED;
-}
-
-static enum io await_answer(struct stream *stream)
-{
-    unsigned status;
-    enum io result = tunnel_opened(stream->leg.pipe, &status);
-    if (result == IO_WAIT && !may_send_early(stream))
-        return IO_WAIT;
-    if (result == IO_FAILED)
-        stream->error = stream->leg.pipe->error;
-    struct buf reply = {0};
-    if (stream->speaks_socks)
-        socks_put_reply(&reply, socks_code_of(status));
-    if (!tell(stream, &reply) || result == IO_FAILED)
-        return IO_FAILED;
-    stream->state = JOINED;
-    return IO_OK;
-}
-
-static enum io step(struct stream *stream)
-{
-    switch (stream->state) {
-    case NEGOTIATING:
-        return negotiate(stream);
-    case ASKING:
-        return ask(stream);
-    case AWAITING_ANSWER:
-        return await_answer(stream);
-    default:
-        return joint_run(&stream->joint, &stream->error);
+        result = pipe_fill(client->pipe, &client->input, SOCKS_MESSAGE_MAX);
+        if (result == IO_FAILED)
+            *error = client->pipe->error;
+        if (result == IO_WAIT && client->deadline.passed) {
+            error_set(error, CHECK_TIMEOUT, "a SOCKS client named no target within %d s",
+                      SOCKS_HANDSHAKE_MS / 1000);
+            return IO_FAILED;
+        }
+        if (result != IO_OK)
+            return result;
     }
 }
 
-static void end(struct stream *stream)
+static enum io socks_read(struct exchange *exchange, struct part *part)
 {
-    const struct error *error = stream->error.check ? &stream->error : NULL;
-    if (error || stream->leg.pipe)
-        leg_report(&stream->leg, stream->local, stream->joint.bytes[1], error);
-    /* A reset could destroy the SOCKS reply that says why. */
-    if (stream->speaks_socks && stream->state != JOINED)
-        stream->joint.ended[1] = true;
-    joint_close(&stream->joint);
-    buf_clear(&stream->input);
-    deadline_clear(&stream->deadline);
-    resident_leave(&stream->resident);
-    task_cancel(&stream->task);
-    free(stream);
+    struct socks_client *client = client_of(exchange);
+    if (client->pipe && !client->pipe->owner) {
+        pipe_watch(client->pipe, exchange->owner);
+        deadline_set(&client->deadline, exchange->owner, SOCKS_HANDSHAKE_MS);
+    }
+    if (client->pipe) {
+        enum io result = negotiate(client, &exchange->error);
+        if (result != IO_OK)
+            return result;
+        deadline_clear(&client->deadline);
+        pipe_unread(client->pipe, &client->input);
+        exchange->lower = raw_request(client->pipe, &client->socks.target);
+        client->pipe = NULL;
+        if (!exchange->lower && !fail_memory(&exchange->error))
+            return IO_FAILED;
+        exchange_watch(exchange, exchange->owner);
+    }
+    return exchange_pass_up(exchange, exchange_read(exchange->lower, part));
 }
 
-static void run(struct task *task)
+/* A refusal ends in good order, because a reset could destroy the reply that says why. */
+static void send_reply(struct exchange *exchange, unsigned status)
 {
-    struct stream *stream = CONTAINER_OF(task, struct stream, task);
-    enum io result;
-    do
-        result = step(stream);
-    while (result == IO_OK);
-    if (result != IO_WAIT)
-        end(stream);
+    struct buf reply = {0};
+    socks_put_reply(&reply, socks_code_of(status));
+    exchange_write(exchange->lower, &(struct part){.type = PART_DATA,
+                                                   .end = status / 100 != 2 || reply.failed,
+                                                   .payload = buf_span(&reply)});
+    buf_clear(&reply);
 }
 
-static void drop(struct resident *resident)
+static void socks_write(struct exchange *exchange, const struct part *part)
 {
-    struct stream *stream = CONTAINER_OF(resident, struct stream, resident);
-    if (stream->leg.pipe)
-        error_set(&stream->error, CHECK_CONNECTION, "the client was stopped");
-    end(stream);
+    if (part->type == PART_HEAD)
+        send_reply(exchange, 200);
+    exchange_write(exchange->lower, part);
 }
 
-static void begin(struct local *local, struct pipe *pipe, bool speaks_socks)
+static unsigned socks_refuse(struct request *request, const struct exchange *answer,
+                             const struct error *error)
 {
-    struct stream *stream = malloc(sizeof *stream);
-    if (!stream) {
+    (void)error;
+    send_reply(request->exchange, leg_status(answer));
+    return 0;
+}
+
+static void socks_close(struct exchange *exchange, const struct error *why)
+{
+    struct socks_client *client = client_of(exchange);
+    exchange_close(exchange->lower, why);
+    pipe_close(client->pipe);
+    buf_clear(&client->input);
+    deadline_clear(&client->deadline);
+    free(client);
+}
+
+/* ---- The commands ---- */
+
+static void accept_socks(struct local *local, struct pipe *pipe)
+{
+    static const struct exchange_ops ops = {socks_read, socks_write, exchange_room_lower,
+                                            socks_close};
+    struct socks_client *client = malloc(sizeof *client);
+    if (!client) {
         pipe_abort(pipe);
         return;
     }
-    *stream = (struct stream){.task.run = run,
-                              .local = local,
-                              .state = speaks_socks ? NEGOTIATING : ASKING,
-                              .joint.pipes = {pipe},
-                              .speaks_socks = speaks_socks};
-    if (speaks_socks)
-        deadline_set(&stream->deadline, &stream->task, SOCKS_HANDSHAKE_MS);
-    local_join(local, &stream->resident, drop);
-    pipe_watch(pipe, &stream->task);
+    *client = (struct socks_client){.exchange.ops = &ops, .pipe = pipe};
+    forwarder_start(&local->forwarder, &client->exchange);
+}
+
+int socks_run(const struct options *options)
+{
+    static const struct forwarder_ops ops = {
+        .open = leg_open, .reply = socks_refuse, .report = leg_report};
+    static const struct local_command command = {
+        .ops = &ops, .stopped = "the client was stopped", .accept = accept_socks};
+    return local_run(options, &command);
 }
 
 static void accept_forward(struct local *local, struct pipe *pipe)
 {
-    begin(local, pipe, false);
-}
-
-static void accept_socks(struct local *local, struct pipe *pipe)
-{
-    begin(local, pipe, true);
+    forwarder_start(&local->forwarder, raw_request(pipe, &local->options->to));
 }
 
 static bool start_forward(struct local *local, struct opening_settings *settings,
@@ -188,12 +143,10 @@ static bool start_forward(struct local *local, struct opening_settings *settings
 
 int forward_run(const struct options *options)
 {
-    static const struct local_command command = {.start = start_forward, .accept = accept_forward};
-    return local_run(options, &command);
-}
-
-int socks_run(const struct options *options)
-{
-    static const struct local_command command = {.accept = accept_socks};
+    static const struct forwarder_ops ops = {.open = leg_open_early, .report = leg_report};
+    static const struct local_command command = {.ops = &ops,
+                                                 .stopped = "the client was stopped",
+                                                 .start = start_forward,
+                                                 .accept = accept_forward};
     return local_run(options, &command);
 }

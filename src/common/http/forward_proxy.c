@@ -13,8 +13,8 @@ struct pipe *forward_proxy_ask(const struct forward_proxy *proxy, struct pipe *p
     if (!session)
         return NULL;
     char text[HOST_PORT_TEXT_SIZE];
-    pipe = tunnel_open_on((struct tunnel_carrier){.session = session}, host_port_text(target, text),
-                          proxy->fields, error);
+    pipe = tunnel_open((struct tunnel_carrier){.session = session}, host_port_text(target, text),
+                       proxy->fields, error);
     if (pipe)
         pipe_watch(pipe, owner);
     return pipe;

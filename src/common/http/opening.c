@@ -197,7 +197,7 @@ struct pipe *opening_tunnel(struct session *session, const char *target, struct 
                             struct error *error)
 {
     struct tunnel_carrier carrier = {session, .lingers = true, .refuser = refuser};
-    return tunnel_open_on(carrier, target, fields, error);
+    return tunnel_open(carrier, target, fields, error);
 }
 
 /* Takes `channel`. */

@@ -52,6 +52,6 @@ const struct endpoints *opening_ends(const struct opening *opening);
 
 void opening_free(struct opening *opening); /* NULL is allowed */
 
-/* As tunnel_open_on(), for a session that was just opened. */
+/* As tunnel_open(), for a session that was just opened. */
 struct pipe *opening_tunnel(struct session *session, const char *target, struct span fields,
                             struct error *error);

@@ -142,6 +142,13 @@ struct exchange *raw_exchange(struct pipe *pipe)
     return raw ? &raw->exchange : NULL;
 }
 
+struct exchange *raw_request(struct pipe *pipe, const struct host_port *target)
+{
+    char text[HOST_PORT_TEXT_SIZE];
+    struct raw *raw = raw_new(pipe, host_port_text(target, text));
+    return raw ? &raw->exchange : NULL;
+}
+
 /* ---- The session ---- */
 
 static struct raw_session *session_of(struct session *session)

@@ -42,32 +42,45 @@ static enum io outcome(struct tunnel *tunnel, enum io result)
     return result;
 }
 
-static enum io refuse_answer(struct tunnel *tunnel)
+static enum io refuse_answer(const char *name, unsigned status, struct error *error)
 {
-    const struct tunnel_carrier *carrier = &tunnel->carrier;
-    const char *name =
-        carrier->refuser ? carrier->refuser(carrier->session, tunnel->exchange) : NULL;
-    error_set(&tunnel->pipe.error, CHECK_STATUS, "%s refused the tunnel with %u %s",
-              name ? name : "the peer", tunnel->status, status_reason(tunnel->status));
+    error_set(error, CHECK_STATUS, "%s refused the tunnel with %u %s", name ? name : "the peer",
+              status, status_reason(status));
     return IO_FAILED;
+}
+
+enum io tunnel_read_answer(struct exchange *exchange, struct part *part, unsigned *status,
+                           struct error *error)
+{
+    struct head head = {0};
+    while (head.status < 200) {
+        enum io result = exchange_read(exchange, part);
+        if (result == IO_FAILED)
+            *error = exchange->error;
+        if (result != IO_OK)
+            return result;
+        if (!head_parse(part->payload, DIRECTION_RESPONSE, &head, error))
+            return IO_FAILED;
+    }
+    *status = head.status;
+    return head.status < 300 ? IO_OK : refuse_answer(NULL, head.status, error);
 }
 
 enum io tunnel_opened(struct pipe *pipe, unsigned *status)
 {
     struct tunnel *tunnel = tunnel_of(pipe);
-    enum io result = IO_OK;
-    while (result == IO_OK && !tunnel->status) {
-        struct part part;
-        struct head head;
-        result = outcome(tunnel, exchange_read(tunnel->exchange, &part));
-        if (result == IO_OK && !head_parse(part.payload, DIRECTION_RESPONSE, &head, &pipe->error))
-            result = IO_FAILED;
-        if (result == IO_OK && head.status >= 200)
-            tunnel->status = head.status;
-    }
+    const struct tunnel_carrier *carrier = &tunnel->carrier;
+    struct part part;
+    enum io result =
+        tunnel->status ? IO_OK
+                       : tunnel_read_answer(tunnel->exchange, &part, &tunnel->status, &pipe->error);
     if (status)
         *status = tunnel->status;
-    return result == IO_OK && tunnel->status >= 300 ? refuse_answer(tunnel) : result;
+    if (tunnel->status < 300)
+        return result;
+    return refuse_answer(carrier->refuser ? carrier->refuser(carrier->session, tunnel->exchange)
+                                          : NULL,
+                         tunnel->status, &pipe->error);
 }
 
 static enum io tunnel_read(struct pipe *pipe, uint8_t *into, size_t size, size_t *got)
@@ -178,32 +191,21 @@ static struct tunnel *tunnel_new(struct exchange *exchange, struct buf *head,
     return tunnel;
 }
 
-static struct pipe *ask(struct exchange *exchange, const char *target, struct span fields,
-                        struct tunnel_carrier carrier, struct error *error)
+struct pipe *tunnel_open(struct tunnel_carrier carrier, const char *target, struct span fields,
+                         struct error *error)
 {
+    struct exchange *exchange;
+    if (session_open(carrier.session, &exchange) != IO_OK) {
+        fail_memory(error);
+        session_close(carrier.session, error);
+        return NULL;
+    }
     struct buf head = {0};
     fields_add_text(&head, ":method", "CONNECT");
     fields_add_text(&head, ":authority", target);
     buf_put(&head, fields);
     struct tunnel *tunnel = tunnel_new(exchange, &head, carrier, error);
     return tunnel ? &tunnel->pipe : NULL;
-}
-
-struct pipe *tunnel_open(struct exchange *exchange, const char *target, struct span fields,
-                         struct error *error)
-{
-    return ask(exchange, target, fields, (struct tunnel_carrier){0}, error);
-}
-
-struct pipe *tunnel_open_on(struct tunnel_carrier carrier, const char *target, struct span fields,
-                            struct error *error)
-{
-    struct exchange *exchange;
-    if (session_open(carrier.session, &exchange) == IO_OK)
-        return ask(exchange, target, fields, carrier, error);
-    fail_memory(error);
-    session_close(carrier.session, error);
-    return NULL;
 }
 
 struct pipe *tunnel_accept(struct exchange *exchange, struct error *error)

@@ -3,11 +3,6 @@
 
 #include "common/http/session.h"
 
-/* Writes a CONNECT for `target`, with `fields`, to an exchange that we opened. The pipe can be
- * written at once; any answer but 2xx fails it with CHECK_STATUS. */
-struct pipe *tunnel_open(struct exchange *exchange, const char *target, struct span fields,
-                         struct error *error);
-
 /* A session that serves one tunnel, whose pipe takes it and closes it last. */
 struct tunnel_carrier {
     struct session *session;
@@ -18,9 +13,10 @@ struct tunnel_carrier {
     const char *(*refuser)(const struct session *session, const struct exchange *exchange);
 };
 
-/* As tunnel_open(), on the first exchange of a new session. */
-struct pipe *tunnel_open_on(struct tunnel_carrier carrier, const char *target, struct span fields,
-                            struct error *error);
+/* Writes a CONNECT for `target`, with `fields`, as the first exchange of a new session. The pipe
+ * can be written at once; any answer but 2xx fails it with CHECK_STATUS. */
+struct pipe *tunnel_open(struct tunnel_carrier carrier, const char *target, struct span fields,
+                         struct error *error);
 
 /* For a pipe from tunnel_open(): IO_OK once the answer is 2xx. `status` may be NULL; it gets the
  * answer's status, or 0 if none has come. */
@@ -31,3 +27,8 @@ struct pipe *tunnel_accept(struct exchange *exchange, struct error *error);
 
 /* The exchange under any of these pipes. */
 const struct exchange *tunnel_exchange(struct pipe *pipe);
+
+/* Without a pipe: reads the final head of the answer to a CONNECT, and sets `status`. Any but 2xx
+ * fails with CHECK_STATUS. */
+MUST_CHECK enum io tunnel_read_answer(struct exchange *exchange, struct part *part,
+                                      unsigned *status, struct error *error);

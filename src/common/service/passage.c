@@ -1,11 +1,9 @@
 #include "common/service/passage.h"
-#include "common/service/metrics.h"
 
 #include <stdlib.h>
 
 #include "common/http/channel.h"
 #include "common/http/forwarding.h"
-#include "common/service/log.h"
 
 enum {
     LOGGED_URL_MAX = 2048,
@@ -16,13 +14,13 @@ enum passage_state {
     AWAITING_HEAD,
     OPENING,
     FORWARDING,
-    STRANDED, /* failed, and left for the end of the visit */
+    STRANDED, /* failed, and left for the end of its connection */
 };
 
 struct passage {
     struct task task;
     struct list link;
-    struct visit *visit;
+    struct forwarder *forwarder;
     enum passage_state state;
     struct request request;
     struct part first; /* the request's head, until it is forwarded */
@@ -33,7 +31,7 @@ struct passage {
     bool carries_layers;
     struct error error;
 
-    /* For the log. */
+    /* For the report. */
     struct buf line; /* the method, and then the URL */
     size_t method_len;
     const char *filter; /* that answered the request */
@@ -51,8 +49,12 @@ static void note_request(struct passage *passage)
     struct buf *line = &passage->line;
     buf_put(line, span_first(head->method, LOGGED_URL_MAX));
     passage->method_len = buf_len(line);
+    if (passage->forwarder->ops->put_url) {
+        passage->forwarder->ops->put_url(passage->forwarder, head, line);
+        return;
+    }
     if (!head->authority.len) {
-        url_start(line, passage->visit->name);
+        url_start(line, passage->forwarder->origin);
     } else {
         buf_put_text(line, passage->forwarding.kind == REQUEST_CONNECT ? "" : "https://");
         buf_put(line, span_first(head->authority, LOGGED_URL_MAX));
@@ -66,17 +68,17 @@ static bool take_head(struct passage *passage, struct span fields)
     if (!head_parse(fields, DIRECTION_REQUEST, &request->head, &passage->error))
         return false;
     request->fields = fields;
-    passage->forwarding.kind = request_kind_of(&request->head);
+    request->kind = passage->forwarding.kind = request_kind_of(&request->head);
     passage->carries_layers =
         passage->forwarding.kind == REQUEST_CONNECT && fields_find(fields, LAYERS_FIELD, NULL);
     note_request(passage);
     return true;
 }
 
-/* A filter has answered the request, and only the log is left to do. */
+/* A filter has answered the request, and only the report is left to do. */
 static enum io note_own_response(struct passage *passage)
 {
-    const struct visit_ops *ops = passage->visit->ops;
+    const struct forwarder_ops *ops = passage->forwarder->ops;
     const struct own_response *own =
         ops->own_response ? ops->own_response(passage->request.exchange) : NULL;
     if (!own)
@@ -105,46 +107,41 @@ static enum io await_head(struct passage *passage)
 
 static enum io open_answer(struct passage *passage)
 {
-    struct visit *visit = passage->visit;
-    if (exchange_room(passage->request.exchange) == IO_FAILED) {
-        passage->error = passage->request.exchange->error;
+    struct forwarder *forwarder = passage->forwarder;
+    struct request *request = &passage->request;
+    if (exchange_room(request->exchange) == IO_FAILED) {
+        passage->error = request->exchange->error;
         return IO_FAILED;
     }
-    enum io result = visit->ops->open(visit, &passage->request, &passage->answer, &passage->error);
+    enum io result = forwarder->ops->open(forwarder, request, &passage->answer, &passage->error);
     if (result == IO_END)
-        passage->forwarding.status = passage->request.status;
-    if (result != IO_OK)
-        return result;
-    forwarding_start(&passage->forwarding, passage->request.exchange, passage->answer,
-                     &passage->first);
-    passage->state = FORWARDING;
-    return IO_OK;
+        passage->forwarding.status = request->status;
+    if (result == IO_OK) {
+        if (buf_len(&request->rewritten))
+            passage->first.payload = buf_span(&request->rewritten);
+        forwarding_start(&passage->forwarding, request->exchange, passage->answer, &passage->first);
+        passage->state = FORWARDING;
+    }
+    buf_wipe(&request->rewritten);
+    return result;
 }
 
-static void log_passage(const struct passage *passage, const struct error *why)
+static void report_passage(const struct passage *passage, const struct error *why)
 {
-    struct visit *visit = passage->visit;
-    const struct exchange *exchange = passage->request.exchange;
-    if (!exchange)
+    const struct request *request = &passage->request;
+    if (!request->exchange)
         return;
-    char peer[ADDRESS_TEXT_SIZE];
     struct span line = buf_span(&passage->line);
     struct report report = {
-        .peer = why || visit->settings->access_log ? address_text(&visit->peer, peer) : NULL,
         .method = span_first(line, passage->method_len),
         .url = span_after(line, passage->method_len),
-        .path = visit->path,
-        .findings = exchange_findings(exchange),
-        .own = visit->ops->describe ? &passage->request.own : NULL,
+        .findings = exchange_findings(request->exchange),
         .status = passage->forwarding.status,
         .bytes = passage->forwarding.bytes,
         .filter = passage->filter,
         .error = why,
     };
-    if (visit->ops->describe)
-        visit->ops->describe(visit, passage->answer, &report);
-    metrics_count(visit->tally, &report);
-    log_report(&report, visit->settings->access_log);
+    passage->forwarder->ops->report(passage->forwarder, request, passage->answer, &report);
 }
 
 static void close_passage(struct passage *passage, const struct error *why)
@@ -158,23 +155,24 @@ static void close_passage(struct passage *passage, const struct error *why)
     free(passage);
 }
 
-static void reply_instead(struct passage *passage)
+unsigned reply_with_status(struct request *request, const struct exchange *answer,
+                           const struct error *error)
 {
-    if (passage->visit->ops->never_replies || passage->forwarding.status ||
-        passage->state == AWAITING_HEAD || exchange_room(passage->request.exchange) == IO_FAILED)
-        return;
-    unsigned gateway_status = passage->error.check == CHECK_TIMEOUT ? 504 : 502;
-    passage->forwarding.status = passage->request.status ? passage->request.status : gateway_status;
-    passage->request.own.answered = true;
-    exchange_reply(passage->request.exchange, passage->forwarding.status, span_of(NULL, 0),
-                   passage->forwarding.kind == REQUEST_HEAD);
+    (void)answer;
+    unsigned status = request->status ? request->status : error->check == CHECK_TIMEOUT ? 504 : 502;
+    request->own.answered = true;
+    exchange_reply(request->exchange, status, span_of(NULL, 0), request->kind == REQUEST_HEAD);
+    return status;
 }
 
-/* A failure of the whole connection is told to the peer once, in full, and not by each exchange. */
-static bool ends_visit(struct visit *visit)
+/* Once the response has begun, only closing it unfinished can tell the peer. */
+static void reply_instead(struct passage *passage)
 {
-    return visit->error.check || session_state(visit->session) == IO_FAILED ||
-           (visit->ops->is_fatal && visit->ops->is_fatal(visit));
+    const struct forwarder_ops *ops = passage->forwarder->ops;
+    if (ops->reply && !passage->forwarding.status && passage->state != AWAITING_HEAD &&
+        exchange_room(passage->request.exchange) != IO_FAILED)
+        passage->forwarding.status =
+            ops->reply(&passage->request, passage->answer, &passage->error);
 }
 
 static bool is_tunnel(const struct forwarding *forwarding)
@@ -195,14 +193,14 @@ static bool client_is_done(const struct passage *passage)
 /* How long it may go without progress. */
 static uint64_t allowance(const struct passage *passage)
 {
-    const struct service_settings *settings = passage->visit->settings;
+    const struct forwarder *forwarder = passage->forwarder;
     const struct forwarding *forwarding = &passage->forwarding;
     if (is_tunnel(forwarding))
-        return settings->tunnel_idle_ms;
+        return forwarder->tunnel_idle_ms;
     bool asked = forwarding->request_done || forwarding->kind == REQUEST_UPGRADE;
-    if (asked && !forwarding->status && passage->request.patience_ms >= settings->limits.idle_ms)
+    if (asked && !forwarding->status && passage->request.patience_ms >= forwarder->idle_ms)
         return passage->request.patience_ms + PATIENCE_SLACK_MS;
-    return settings->limits.idle_ms;
+    return forwarder->idle_ms;
 }
 
 static enum io check_progress(struct passage *passage)
@@ -226,15 +224,13 @@ static enum io check_progress(struct passage *passage)
     return IO_FAILED;
 }
 
-/* One timer serves all of a visit's passages, which only note the time when they move. */
+/* One timer serves all the exchanges, which only note the time when they move. */
 static void patrol(struct task *task)
 {
-    struct visit *visit = CONTAINER_OF(task, struct visit, patrol);
-    const struct service_settings *settings = visit->settings;
-    uint64_t soonest = settings->limits.idle_ms < settings->tunnel_idle_ms
-                           ? settings->limits.idle_ms
-                           : settings->tunnel_idle_ms;
-    LIST_EACH (link, &visit->passages) {
+    struct forwarder *forwarder = CONTAINER_OF(task, struct forwarder, patrol);
+    uint64_t soonest = forwarder->idle_ms < forwarder->tunnel_idle_ms ? forwarder->idle_ms
+                                                                      : forwarder->tunnel_idle_ms;
+    LIST_EACH (link, &forwarder->exchanges) {
         struct passage *passage = CONTAINER_OF(link, struct passage, link);
         uint64_t due = passage->active_at + allowance(passage);
         passage->stalled = due <= loop_now();
@@ -243,13 +239,13 @@ static void patrol(struct task *task)
         else if (due - loop_now() < soonest)
             soonest = due - loop_now();
     }
-    deadline_set(&visit->next_patrol, task, soonest);
+    deadline_set(&forwarder->next_patrol, task, soonest);
 }
 
 static void run(struct task *task)
 {
     struct passage *passage = CONTAINER_OF(task, struct passage, task);
-    struct visit *visit = passage->visit;
+    struct forwarder *forwarder = passage->forwarder;
     enum io result = passage->state == STRANDED ? IO_WAIT : IO_OK;
     while (result == IO_OK)
         result = passage->state == AWAITING_HEAD ? await_head(passage)
@@ -260,27 +256,25 @@ static void run(struct task *task)
         return;
     const struct error *why =
         result == IO_FAILED && !client_is_done(passage) ? &passage->error : NULL;
-    if (why && ends_visit(visit)) {
+    if (why && forwarder->ops->is_fatal && forwarder->ops->is_fatal(forwarder)) {
         passage->state = STRANDED;
-        task_wake(&visit->task);
+        task_wake(forwarder->owner);
         return;
     }
     if (why)
         reply_instead(passage);
-    log_passage(passage, why);
+    report_passage(passage, why);
     close_passage(passage, why);
-    if (!list_first(&visit->passages))
-        task_wake(&visit->task);
+    if (forwarder_is_idle(forwarder))
+        task_wake(forwarder->owner);
 }
 
-void passage_start(struct visit *visit, struct exchange *exchange)
+void forwarder_start(struct forwarder *forwarder, struct exchange *exchange)
 {
-    if (visit->early.pipe)
-        exchange = early_exchange(&visit->early, exchange);
     struct passage *passage = exchange ? calloc(1, sizeof *passage) : NULL;
-    if (passage && visit->ops->wrap) {
+    if (passage && forwarder->ops->wrap) {
         passage->request.exchange = exchange;
-        exchange = visit->ops->wrap(visit, &passage->request);
+        exchange = forwarder->ops->wrap(forwarder, &passage->request);
     }
     if (!passage || !exchange) {
         exchange_close(exchange, NULL);
@@ -288,38 +282,38 @@ void passage_start(struct visit *visit, struct exchange *exchange)
         return;
     }
     passage->task.run = run;
-    passage->visit = visit;
+    passage->forwarder = forwarder;
     passage->active_at = loop_now();
-    if (!visit->patrol.run) {
-        visit->patrol.run = patrol;
-        task_wake(&visit->patrol);
+    if (forwarder->idle_ms && !forwarder->patrol.run) {
+        forwarder->patrol.run = patrol;
+        task_wake(&forwarder->patrol);
     }
     passage->request.exchange = exchange;
-    list_append(&visit->passages, &passage->link);
+    list_append(&forwarder->exchanges, &passage->link);
     exchange_watch(exchange, &passage->task);
 }
 
-void passages_retry(struct visit *visit)
+void forwarder_retry(struct forwarder *forwarder)
 {
-    LIST_EACH (link, &visit->passages) {
+    LIST_EACH (link, &forwarder->exchanges) {
         struct passage *passage = CONTAINER_OF(link, struct passage, link);
         if (passage->state == OPENING)
             task_wake(&passage->task);
     }
 }
 
-void passages_log(struct visit *visit, const struct error *why)
+void forwarder_report_all(struct forwarder *forwarder, const struct error *why)
 {
     struct error cut;
     error_set(&cut, CHECK_CONNECTION, "the connection ended during the exchange");
-    LIST_EACH (link, &visit->passages)
-        log_passage(CONTAINER_OF(link, struct passage, link), why ? why : &cut);
+    LIST_EACH (link, &forwarder->exchanges)
+        report_passage(CONTAINER_OF(link, struct passage, link), why ? why : &cut);
 }
 
-void passages_close(struct visit *visit, const struct error *why)
+void forwarder_close_all(struct forwarder *forwarder, const struct error *why)
 {
-    for (struct list *link; (link = list_pop(&visit->passages));)
+    for (struct list *link; (link = list_pop(&forwarder->exchanges));)
         close_passage(CONTAINER_OF(link, struct passage, link), why);
-    deadline_clear(&visit->next_patrol);
-    task_cancel(&visit->patrol);
+    deadline_clear(&forwarder->next_patrol);
+    task_cancel(&forwarder->patrol);
 }

@@ -8,20 +8,44 @@
 #include "common/http/channel.h"
 #include "common/http/prelude.h"
 #include "common/service/log.h"
-#include "common/service/passage.h"
 
 static _Thread_local struct list visits;
 
-bool visit_begin(struct visit *visit, const struct service_settings *settings, struct pipe *pipe,
-                 const struct endpoints *ends, void (*run)(struct task *),
-                 void (*drop)(struct resident *))
+static void drop(struct resident *resident)
+{
+    struct visit *visit = CONTAINER_OF(resident, struct visit, resident);
+    visit->ops->end(visit);
+    free(visit);
+}
+
+static void run(struct task *task)
+{
+    struct visit *visit = CONTAINER_OF(task, struct visit, task);
+    enum io result;
+    do
+        result = visit->ops->step(visit);
+    while (result == IO_OK);
+    if (result == IO_WAIT && !visit->deadline.passed)
+        return;
+    if (result == IO_WAIT && !visit->error.check) {
+        error_set(&visit->error, CHECK_TIMEOUT, "the handshake took too long");
+        visit->ops->time_out(visit);
+    }
+    drop(&visit->resident);
+}
+
+struct visit *visit_begin(const struct visit_ops *ops, const struct service_settings *settings,
+                          struct pipe *pipe, const struct endpoints *ends)
 {
     struct greeting *greeting = calloc(1, sizeof *greeting);
-    if (!greeting) {
+    struct visit *visit = greeting ? calloc(1, ops->size) : NULL;
+    if (!visit) {
+        free(greeting);
         pipe_abort(pipe);
-        return false;
+        return NULL;
     }
-    *visit = (struct visit){.task.run = run,
+    *visit = (struct visit){.ops = ops,
+                            .task.run = run,
                             .settings = settings,
                             .peer = ends->peer,
                             .local = ends->local,
@@ -33,7 +57,7 @@ bool visit_begin(struct visit *visit, const struct service_settings *settings, s
     resident_join(&visit->resident, drop);
     deadline_set(&visit->deadline, &visit->task, settings->handshake_ms);
     pipe_watch(pipe, &visit->task);
-    return true;
+    return visit;
 }
 
 enum io visit_greet(struct visit *visit)
@@ -85,42 +109,38 @@ enum io visit_handshake(struct visit *visit)
     return result;
 }
 
-struct server_handshake *visit_attest(struct visit *visit, const struct credential *credential,
-                                      const struct audit_policy *policy,
-                                      const struct hearsay *beyond)
+bool visit_attest(struct visit *visit, const struct credential *credential,
+                  const struct audit_policy *policy, const struct hearsay *beyond)
 {
     struct ephemeral ephemeral;
     if (!ephemeral_draw(&ephemeral, &visit->error))
-        return NULL;
+        return false;
     struct buf attestations = {0};
-    struct server_handshake *handshake = server_handshake_attest(
-        &ephemeral, credential, &visit->greeting->hello, policy, &tls_facts(visit->pipe)->params,
-        beyond, &attestations, &visit->error);
+    visit->handshake = server_handshake_attest(&ephemeral, credential, &visit->greeting->hello,
+                                               policy, &tls_facts(visit->pipe)->params, beyond,
+                                               &attestations, &visit->error);
     pipe_write(visit->pipe, buf_span(&attestations));
     buf_clear(&attestations);
-    if (handshake)
+    if (visit->handshake)
         visit->stage = STAGE_CONFIRM;
-    return handshake;
+    return visit->handshake;
 }
 
-enum io visit_confirm(struct visit *visit, struct server_handshake *handshake, const char *self,
-                      struct session **channel)
+enum io visit_confirm(struct visit *visit, const char *self, const struct forwarder_ops *ops)
 {
     enum io result = prelude_read(visit->pipe, MESSAGE_CONFIRM, &visit->confirm, &visit->error);
     if (result != IO_OK)
         return result;
     struct keyring keys;
-    bool ok = server_handshake_finish(handshake, buf_span(&visit->confirm), &keys, &visit->error);
-    struct path *path = server_handshake_path(handshake);
-    visit->path = path->count ? path : NULL;
-    *channel = NULL;
-    if (ok) {
-        *channel = channel_endpoint(visit->pipe, SIDE_SERVER, path, &keys, &visit->settings->limits,
-                                    self, &visit->error);
-        visit->pipe = NULL;
-    }
+    bool ok =
+        server_handshake_finish(visit->handshake, buf_span(&visit->confirm), &keys, &visit->error);
+    struct path *path = server_handshake_path(visit->handshake);
+    visit->path = path->count ? path_hold(path) : NULL;
+    struct session *channel = ok ? channel_endpoint(visit->pipe, SIDE_SERVER, path, &keys,
+                                                    &visit->settings->limits, self, &visit->error)
+                                 : NULL;
     keyring_wipe(&keys);
-    return *channel ? IO_OK : IO_FAILED;
+    return ok ? visit_start_serving(visit, channel, ops) : IO_FAILED;
 }
 
 void visit_establish(struct visit *visit)
@@ -131,40 +151,73 @@ void visit_establish(struct visit *visit)
     free(visit->greeting);
     visit->greeting = NULL;
     visit->stage = STAGE_TLS;
+    server_handshake_free(visit->handshake);
+    visit->handshake = NULL;
     buf_clear(&visit->confirm);
     deadline_clear(&visit->deadline);
 }
 
-void visit_start_serving(struct visit *visit, struct session *session, const struct visit_ops *ops)
+enum io visit_start_serving(struct visit *visit, struct session *session,
+                            const struct forwarder_ops *ops)
 {
+    visit->pipe = NULL;
+    if (!session)
+        return IO_FAILED;
     visit_establish(visit);
     visit->session = session;
-    visit->ops = ops;
-    if (session_path(session))
-        visit->path = session_path(session);
+    visit->forwarder = (struct forwarder){.ops = ops,
+                                          .owner = &visit->task,
+                                          .origin = visit->name,
+                                          .idle_ms = visit->settings->limits.idle_ms,
+                                          .tunnel_idle_ms = visit->settings->tunnel_idle_ms};
     session_watch(session, &visit->task);
     if (visit->early_pipe)
         early_begin(&visit->early, visit->early_pipe, visit->settings->handshake_ms, &visit->task,
                     &visit->error);
     visit->early_pipe = NULL;
+    return IO_OK;
 }
 
-static void report(const struct visit *visit, uint64_t bytes, const struct error *error)
+static void count_and_log(const struct visit *visit, struct report report)
 {
     char peer[ADDRESS_TEXT_SIZE];
+    if (report.error || visit->settings->access_log)
+        report.peer = address_text(&visit->peer, peer);
+    if (!report.path)
+        report.path = visit->path;
+    metrics_count(visit->tally, &report);
+    log_report(&report, visit->settings->access_log);
+}
+
+void visit_report(struct forwarder *forwarder, const struct request *request,
+                  const struct exchange *answer, struct report *report)
+{
+    (void)request, (void)answer;
+    count_and_log(visit_of(forwarder), *report);
+}
+
+bool visit_has_failed(struct forwarder *forwarder)
+{
+    struct visit *visit = visit_of(forwarder);
+    return visit->error.check || session_state(visit->session) == IO_FAILED;
+}
+
+static void report(const struct visit *visit, const struct path *path, uint64_t bytes,
+                   const struct error *error)
+{
     struct buf url = {0};
     if (visit->name[0])
         url_start(&url, visit->name);
     struct report line = {
-        .peer = address_text(&visit->peer, peer),
+
         .sni = visit->greeting && visit->greeting->tls.sni[0] ? visit->greeting->tls.sni : NULL,
         .certificate = visit->greeting ? visit->certificate : NULL,
         .url = buf_span(&url),
-        .path = visit->path,
+
+        .path = path,
         .bytes = bytes,
         .error = error};
-    metrics_count(visit->tally, &line);
-    log_report(&line, visit->settings->access_log);
+    count_and_log(visit, line);
     buf_clear(&url);
 }
 
@@ -173,7 +226,7 @@ static void report_refusals(const struct visit *visit, unsigned *count, const ch
     for (; *count; --*count) {
         struct error error;
         error_set(&error, CHECK_LIMIT, "%s", what);
-        report(visit, 0, &error);
+        report(visit, NULL, 0, &error);
     }
 }
 
@@ -186,20 +239,21 @@ enum io visit_serve(struct visit *visit)
                     "too many exchanges at once (limits: streams)");
     report_refusals(visit, &bottom->refused.header_bytes,
                     "a request's head is too large (limits: header-bytes)");
-    passages_retry(visit);
+    forwarder_retry(&visit->forwarder);
     struct exchange *exchange;
     enum io result;
     while ((result = session_accept(visit->session, &exchange)) == IO_OK)
-        passage_start(visit, exchange);
+        forwarder_start(&visit->forwarder,
+                        visit->early.pipe ? early_exchange(&visit->early, exchange) : exchange);
     /* A client that was answered early is still owed its next ticket. */
     if (result != IO_FAILED)
         return visit->early.pipe ? IO_WAIT : result;
     /* Many clients hang up between exchanges without a word, and that is no fault. */
     const struct error *error = &visit->session->error;
     bool hung_up = error->check == CHECK_CONNECTION || error->check == CHECK_TRUNCATED;
-    if (hung_up && !list_first(&visit->passages))
+    if (hung_up && forwarder_is_idle(&visit->forwarder))
         return IO_END;
-    /* The passages get a turn first, for what arrived before the end. */
+    /* The exchanges get a turn first, for what arrived before the end. */
     if (hung_up && !visit->hung_up) {
         visit->hung_up = true;
         task_wake(&visit->task);
@@ -211,23 +265,24 @@ enum io visit_serve(struct visit *visit)
 
 static void close_session(struct visit *visit, const struct error *why)
 {
-    passages_log(visit, why);
+    forwarder_report_all(&visit->forwarder, why);
     early_cancel(&visit->early);
     /* The session goes first, so that the peer hears the whole notice and not a bare reset. */
     session_close(visit->session, why);
-    passages_close(visit, why);
+    forwarder_close_all(&visit->forwarder, why);
     visit->session = NULL;
 }
 
 void visit_hang_up(struct visit *visit)
 {
     close_session(visit, NULL);
+    path_release(visit->path);
     visit->path = NULL;
 }
 
-void visit_log(const struct visit *visit, uint64_t bytes)
+void visit_log(const struct visit *visit, const struct path *path, uint64_t bytes)
 {
-    report(visit, bytes, visit->error.check ? &visit->error : NULL);
+    report(visit, path, bytes, visit->error.check ? &visit->error : NULL);
 }
 
 static void close_pipe(struct visit *visit, const struct error *why, const char *self)
@@ -245,11 +300,12 @@ static void close_pipe(struct visit *visit, const struct error *why, const char 
 void visit_end(struct visit *visit, const char *self)
 {
     const struct error *why = visit->error.check ? &visit->error : NULL;
-    if (why && !list_first(&visit->passages))
-        visit_log(visit, 0);
+    if (why && forwarder_is_idle(&visit->forwarder))
+        visit_log(visit, NULL, 0);
     close_session(visit, why);
     close_pipe(visit, why, self);
     visit_establish(visit);
+    path_release(visit->path);
     list_remove(&visit->link);
     resident_leave(&visit->resident);
     task_cancel(&visit->task);

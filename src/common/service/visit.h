@@ -2,10 +2,9 @@
 #pragma once
 
 #include "common/audit/handshake.h"
-#include "common/audit/report.h"
-#include "common/base/head.h"
 #include "common/service/early.h"
 #include "common/service/greeting.h"
+#include "common/service/passage.h"
 #include "common/service/router.h"
 #include "common/service/service.h"
 
@@ -17,7 +16,25 @@ enum accept_phase {
     STAGE_CONFIRM,      /* HTTP/2, once it has sent confirm */
 };
 
+struct visit;
+
+/* What a daemon does with its connections. */
+struct visit_ops {
+    size_t
+        size; /* of the daemon's own struct, which starts with the visit and is zeroed at first */
+
+    /* IO_OK to be called again at once. IO_FAILED leaves the cause in the visit's error. */
+    enum io (*step)(struct visit *visit);
+
+    /* The deadline has passed: may make the visit's error more exact. */
+    void (*time_out)(struct visit *visit);
+
+    /* Calls visit_end(), and frees what the daemon's struct holds. */
+    void (*end)(struct visit *visit);
+};
+
 struct visit {
+    const struct visit_ops *ops;
     struct task task;
     struct resident resident;
     const struct service_settings *settings; /* its config is held */
@@ -36,66 +53,27 @@ struct visit {
     struct pipe *pipe;
     struct greeting *greeting;
     const char *certificate; /* the name in the one that we answered with */
+    struct server_handshake *handshake;
     struct buf confirm;
 
     /* From then on. */
-    const struct visit_ops *ops;
     struct session *session;
-    const struct path *path; /* for the log; borrowed, and may be NULL */
-    struct list passages;
-    struct task patrol; /* looks for passages that have stalled */
-    struct deadline next_patrol;
+    struct path *path;          /* held; may be NULL */
+    struct forwarder forwarder; /* setting `error` in its `open` ends the whole visit */
+
     struct pipe *early_pipe; /* borrowed: `pipe`, if its handshake took early data */
     struct early early;
 };
 
-struct request {
-    struct exchange *exchange; /* as accepted and wrapped */
-    struct span fields;        /* its head */
-    struct head head;
-    struct findings own;  /* at a middlebox: what it has done to the exchange itself */
-    unsigned status;      /* set it to have a failed `open` answered with this status, not 502 */
-    uint64_t patience_ms; /* set it if the answer has a deadline of its own for the response head */
-};
+/* Takes `pipe`, starts the handshake deadline, and from the next turn of the loop calls `step`
+ * until the visit ends and frees itself. NULL for lack of memory, and the pipe is aborted. */
+struct visit *visit_begin(const struct visit_ops *ops, const struct service_settings *settings,
+                          struct pipe *pipe, const struct endpoints *ends);
 
-/* A response that `wrap` has written itself, so that the request goes no further. */
-struct own_response {
-    const char *filter;  /* its name */
-    struct span request; /* the head that it answers */
-    unsigned status;
-    uint64_t bytes;
-    const struct error *error; /* why the filter could not decide, or NULL */
-};
-
-/* How a daemon serves the exchanges of a visit. Only `open` is required. */
-struct visit_ops {
-    /* Takes the exchange of a request that is yet to be read, and returns the one to use, or NULL
-     * for lack of memory. */
-    struct exchange *(*wrap)(struct visit *visit, struct request *request);
-
-    /* After the wrapped exchange gave IO_END in place of a head: what it answered, or NULL. */
-    const struct own_response *(*own_response)(const struct exchange *exchange);
-    /* Adds to the report of an exchange. `answer` may be NULL. */
-    void (*describe)(struct visit *visit, const struct exchange *answer, struct report *report);
-
-    /* Gives the exchange that will answer the request. After IO_WAIT it is asked again whenever
-     * the visit is served. IO_END if it has replied with `request->status`, or has taken
-     * `request->exchange` for itself. Setting the visit's error as well ends the whole visit. */
-    enum io (*open)(struct visit *visit, struct request *request, struct exchange **answer,
-                    struct error *error);
-
-    /* An answer has failed. True if that ends the whole visit, which the daemon then sees to. */
-    bool (*is_fatal)(struct visit *visit);
-
-    /* A failure before the response is passed on as a reset: we may not be the source of a 502. */
-    bool never_replies;
-};
-
-/* Takes `pipe`, starts the handshake deadline and wakes `run`. On failure the visit holds nothing
- * and the pipe is aborted. */
-MUST_CHECK bool visit_begin(struct visit *visit, const struct service_settings *settings,
-                            struct pipe *pipe, const struct endpoints *ends,
-                            void (*run)(struct task *), void (*drop)(struct resident *));
+static inline struct visit *visit_of(struct forwarder *forwarder)
+{
+    return CONTAINER_OF(forwarder, struct visit, forwarder);
+}
 
 /* As greeting_peek(), and sets `name`. */
 MUST_CHECK enum io visit_greet(struct visit *visit);
@@ -114,20 +92,25 @@ MUST_CHECK bool visit_answer(struct visit *visit, struct tls_context *context, u
 MUST_CHECK enum io visit_handshake(struct visit *visit);
 
 /* Ends the channel here: sends our attestation, as server_handshake_attest() makes it. */
-struct server_handshake *visit_attest(struct visit *visit, const struct credential *credential,
-                                      const struct audit_policy *policy,
-                                      const struct hearsay *beyond);
+MUST_CHECK bool visit_attest(struct visit *visit, const struct credential *credential,
+                             const struct audit_policy *policy, const struct hearsay *beyond);
 
-/* Then waits for confirm and checks it. On IO_OK `channel` has taken the pipe. After a failure,
- * `handshake` has to outlive the visit, whose log borrows its path. */
-MUST_CHECK enum io visit_confirm(struct visit *visit, struct server_handshake *handshake,
-                                 const char *self, struct session **channel);
+/* Then waits for confirm and checks it. On IO_OK the channel is being served by `ops`. */
+MUST_CHECK enum io visit_confirm(struct visit *visit, const char *self,
+                                 const struct forwarder_ops *ops);
 
 /* Ends the handshake stage: frees the greeting and clears the deadline. */
 void visit_establish(struct visit *visit);
 
-/* Takes `session`, which has taken `pipe`, and ends the handshake stage. */
-void visit_start_serving(struct visit *visit, struct session *session, const struct visit_ops *ops);
+/* Takes `session`, which has taken `pipe`, and ends the handshake stage. IO_FAILED if it is NULL.
+ */
+enum io visit_start_serving(struct visit *visit, struct session *session,
+                            const struct forwarder_ops *ops);
+
+/* A `report` and an `is_fatal` for those `ops`. The first counts the exchange and logs it. */
+void visit_report(struct forwarder *forwarder, const struct request *request,
+                  const struct exchange *answer, struct report *report);
+bool visit_has_failed(struct forwarder *forwarder);
 
 /* Accepts exchanges. IO_WAIT while the session lives. */
 MUST_CHECK enum io visit_serve(struct visit *visit);
@@ -136,8 +119,8 @@ MUST_CHECK enum io visit_serve(struct visit *visit);
  */
 void visit_hang_up(struct visit *visit);
 
-/* Logs the connection as a whole, with `error` if there is one. */
-void visit_log(const struct visit *visit, uint64_t bytes);
+/* Logs the connection as a whole, with `error` if there is one. `path` is NULL for its own. */
+void visit_log(const struct visit *visit, const struct path *path, uint64_t bytes);
 
 /* Logs `error`, if there is one, tells the peer as `self`, and frees all that it holds. */
 void visit_end(struct visit *visit, const char *self);

@@ -13,7 +13,7 @@ struct backend;
 /* Reads a site's `backend` and `backend-timeout`. The config owns the result. */
 const struct backend *backend_read(struct node site);
 
-/* As `open` of visit_ops, for any request but a CONNECT. The answer must be closed before the
+/* As `open` of forwarder_ops, for any request but a CONNECT. The answer must be closed before the
  * request's exchange. */
 MUST_CHECK enum io backend_open(const struct backend *backend, const struct visit *visit,
                                 struct request *request, struct exchange **answer,

@@ -15,7 +15,7 @@ MUST_CHECK bool tunnels_start(struct tunnels *tunnels, struct error *error);
 /* Whether every tunnel goes to one tcp:// backend. `tunnels` may be NULL in all of these. */
 bool tunnels_have_backend(const struct tunnels *tunnels);
 
-/* As `open` of struct visit_ops, for a CONNECT. */
+/* As `open` of struct forwarder_ops, for a CONNECT. */
 MUST_CHECK enum io tunnels_answer(const struct tunnels *tunnels, const struct visit *visit,
                                   struct request *request, struct exchange **answer,
                                   struct error *error);
