@@ -1,6 +1,6 @@
 /* A game: real honest parties, with real filters, against a coalition that holds the keys of any of
  * up to four middleboxes. Every choice in it is read from a string of bytes, so a seeded generator
- * and a fuzzer can both play. The oracle holds the outcome against docs/security.md.
+ * and a fuzzer can both play. The oracle holds the outcome against docs/reference/security.md.
  *
  *     cast.c       who may stand on the path      handshake.c  the handshake, and plots against it
  *     honest.c     the ends and honest relays     coalition.c  the coalition's streams

@@ -1,6 +1,6 @@
-/* The promises of docs/security.md, held against what the honest parties really sent and were
- * given. It has its own idea of permissions and filters, and takes from the product only what an
- * end reports. A broken promise is printed with the game's diary, and aborts the program. */
+/* The promises of docs/reference/security.md, held against what the honest parties really sent and
+ * were given. It has its own idea of permissions and filters, and takes from the product only what
+ * an end reports. A broken promise is printed with the game's diary, and aborts the program. */
 #pragma once
 
 #include "adversary/game.h"

@@ -107,7 +107,7 @@ static void the_manual_gives_every_check_its_exit_status(void **state)
 {
     (void)state;
     static char manual[32 * 1024];
-    FILE *file = fopen("../docs/report.md", "re");
+    FILE *file = fopen("../docs/reference/report.md", "re");
     assert_non_null(file);
     assert_true(fread(manual, 1, sizeof manual - 1, file) > 0);
     fclose(file);
@@ -117,7 +117,7 @@ static void the_manual_gives_every_check_its_exit_status(void **state)
             continue;
         snprintf(row, sizeof row, "| `%s` | %d |", check_name(check), exit_status(check));
         if (!strstr(manual, row))
-            FAIL("docs/report.md lacks %s\n", row);
+            FAIL("docs/reference/report.md lacks %s\n", row);
     }
 }
 

@@ -1,5 +1,6 @@
-/* Both sides of each limit on the handshake's messages. The numbers are those of docs/protocol.md,
- * and not the code's constants, because a peer of another release relies on them. */
+/* Both sides of each limit on the handshake's messages. The numbers are those of
+ * docs/internals/protocol.md, and not the code's constants, because a peer of another release
+ * relies on them. */
 #include <openssl/pem.h>
 
 #include "common/audit/attestations.h"

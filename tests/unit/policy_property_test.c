@@ -1,7 +1,8 @@
 /* No flags or files accept what a rule of the machine's policy refuses.
  *
  * Each round draws a machine's policy, a user's flags and files, and paths. The model below judges
- * a path from the drawn values, as docs/policy.md words the rules, and shares no code with them. */
+ * a path from the drawn values, as docs/reference/policy.md words the rules, and shares no code
+ * with them. */
 #include "support/unit.h"
 
 #include <stdlib.h>

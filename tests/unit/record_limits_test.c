@@ -1,5 +1,5 @@
-/* Both sides of each limit on a record. The numbers are those of docs/protocol.md, and not the
- * code's constants, because a peer of another release relies on them. */
+/* Both sides of each limit on a record. The numbers are those of docs/internals/protocol.md, and
+ * not the code's constants, because a peer of another release relies on them. */
 #include <stdio.h>
 
 #include "common/audit/undo.h"

@@ -1,4 +1,4 @@
-/* The C code makes the bytes of docs/vectors.json from its inputs, and accepts them. */
+/* The C code makes the bytes of docs/internals/vectors.json from its inputs, and accepts them. */
 #include <jansson.h>
 #include <openssl/pem.h>
 
@@ -306,7 +306,7 @@ static void a_notice(void **state)
 static int load_vectors(void **state)
 {
     make_authorities(state);
-    vectors = json_load_file("../docs/vectors.json", 0, NULL);
+    vectors = json_load_file("../docs/internals/vectors.json", 0, NULL);
     struct span der = unhex(member(member(member(vectors, "certificates"), "ca"), "der"));
     const char *path = pki_path(pki, "vectors.pem");
     BIO *file = BIO_new_file(path, "w");

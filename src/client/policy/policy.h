@@ -1,5 +1,5 @@
 /* The policy: the machine's file and those of --policy, all of which have to be satisfied. It is
- * immutable once loaded. docs/policy.md gives the format. */
+ * immutable once loaded. docs/reference/policy.md gives the format. */
 #pragma once
 
 #include "client/policy/rule.h"

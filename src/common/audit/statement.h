@@ -13,7 +13,7 @@ enum statement_form {
 
 /* What a party announces that it does beyond the first release of hopseal/1. */
 enum {
-    ABILITY_CURRENT = 0x01, /* it keeps the current rules of docs/protocol.md */
+    ABILITY_CURRENT = 0x01, /* it keeps the current rules of docs/internals/protocol.md */
     OWN_ABILITIES = ABILITY_CURRENT,
 };
 

@@ -1,4 +1,4 @@
-/* A grant as an X.509 extension. docs/certificates.md has the ASN.1. */
+/* A grant as an X.509 extension. docs/reference/certificates.md has the ASN.1. */
 #include <openssl/asn1t.h>
 #include <openssl/x509v3.h>
 #include <stdlib.h>
