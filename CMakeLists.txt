@@ -60,7 +60,7 @@ target_link_libraries(common PUBLIC PkgConfig::LIBS llhttp Threads::Threads ${CM
 # All of a program but main() is a library, so that unit tests can link it.
 foreach(program client middlebox server)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${program}/*.c)
-  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  list(FILTER sources EXCLUDE REGEX "/(main\\.c$|socket/library/)")
   if(sources)
     add_library(${program} STATIC ${sources})
     target_link_libraries(${program} PUBLIC common)

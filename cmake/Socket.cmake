@@ -2,7 +2,7 @@
 # carries a sanitizer.
 include(GNUInstallDirs)
 
-file(GLOB socket_sources CONFIGURE_DEPENDS src/socket/*.c)
+file(GLOB socket_sources CONFIGURE_DEPENDS src/client/socket/library/*.c src/client/socket/wire.c)
 add_library(hopseal-socket SHARED ${socket_sources})
 target_include_directories(hopseal-socket PUBLIC include PRIVATE src)
 target_link_libraries(hopseal-socket PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
@@ -12,7 +12,7 @@ set_target_properties(hopseal-socket PROPERTIES C_VISIBILITY_PRESET hidden SOVER
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
 
 # The daemon speaks the same wire.
-target_sources(client PRIVATE src/socket/wire.c)
+
 target_include_directories(client PUBLIC include)
 
 # Relative paths stay true under whatever prefix it is installed.

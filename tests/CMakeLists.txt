@@ -6,13 +6,14 @@ add_library(support STATIC ${support_sources})
 target_include_directories(support PUBLIC .)
 target_link_libraries(support PUBLIC ${program_libraries} common PkgConfig::CMOCKA)
 
-# unit/NAME.c is the cmocka program NAME.
-file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
+# unit/FOLDER/NAME.c is the test FOLDER/NAME, and the cmocka program FOLDER-NAME.
+file(GLOB_RECURSE unit_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit CONFIGURE_DEPENDS unit/*.c)
 foreach(source ${unit_sources})
-  get_filename_component(name ${source} NAME_WE)
-  add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE support)
-  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REGEX REPLACE "\\.c$" "" name ${source})
+  string(REPLACE "/" "-" target ${name})
+  add_executable(${target} unit/${source})
+  target_link_libraries(${target} PRIVATE support)
+  add_test(NAME ${name} COMMAND ${target} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endforeach()
 
 # programs/NAME/ is a program that the end-to-end tests run. The dishonest middlebox has a list of

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "client/failure.h"
+#include "client/ui/failure.h"
 #include "common/tls/keylog.h"
 
 /* A closed stdout must not become a socket's descriptor, which would then get the body. Writing to

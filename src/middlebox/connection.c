@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "common/http/pool.h"
+#include "common/connect/pool.h"
 #include "middlebox/connect.h"
 
 /* ---- For handlers ---- */

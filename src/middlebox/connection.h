@@ -1,7 +1,7 @@
 /* One connection to the middlebox. Once it is routed, a handler for the route's mode takes over. */
 #pragma once
 
-#include "common/service/visit.h"
+#include "common/service/connection/inbound.h"
 #include "middlebox/routes.h"
 
 enum arrival {

@@ -1,10 +1,10 @@
 /* The mode terminate beside a stock peer. For a stock client we are its server, under the route's
  * site-cert, and the first party of any channel onward. Before a stock server we are the last party
  * of the client's channel. What we saw of the stock peer travels as hearsay. */
-#include "common/http/channel.h"
-#include "common/http/opening.h"
-#include "common/http/pool.h"
-#include "common/http/stock.h"
+#include "common/channel/channel.h"
+#include "common/connect/opening.h"
+#include "common/connect/pool.h"
+#include "common/connect/stock.h"
 #include "middlebox/connection.h"
 
 struct gateway {

@@ -1,5 +1,5 @@
 /* The mode passthrough: the connection's bytes go to the next hop unopened. */
-#include "common/net/joint.h"
+#include "common/net/pipe_relay.h"
 #include "middlebox/connection.h"
 #include "middlebox/loops.h"
 

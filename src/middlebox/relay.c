@@ -1,9 +1,9 @@
 /* The mode terminate, for a channel: a segment on each side, our attestation between them, and the
  * filters on every exchange. */
-#include "common/audit/handshake.h"
-#include "common/http/channel.h"
-#include "common/http/prelude.h"
-#include "common/http/segment.h"
+#include "common/audit/handshake/handshake.h"
+#include "common/channel/channel.h"
+#include "common/channel/handshake_io.h"
+#include "common/connect/segment.h"
 #include "middlebox/connection.h"
 
 enum state {

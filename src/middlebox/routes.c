@@ -1,7 +1,7 @@
 #include "middlebox/routes.h"
 
-#include "common/tls/layers.h"
-#include "common/tls/schema.h"
+#include "common/schema/certificates.h"
+#include "common/tls/layers/layers.h"
 
 /* What the routes that set nothing of their own share, made on first use. */
 struct defaults {

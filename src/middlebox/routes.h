@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/audit/policy.h"
-#include "common/service/router.h"
+#include "common/service/connection/router.h"
 #include "common/tls/context.h"
 #include "middlebox/filter/filter.h"
 #include "middlebox/next.h"

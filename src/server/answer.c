@@ -1,10 +1,10 @@
 #include "server/answer.h"
 
 #include "common/base/text.h"
-#include "common/http/channel.h"
-#include "common/http/second_path.h"
+#include "common/channel/channel.h"
+#include "common/connect/second_path.h"
 #include "server/connection.h"
-#include "server/recall.h"
+#include "server/transcript_cache.h"
 
 /* A browser may reuse a connection for any name on the certificate, but another site has its own
  * policy, which this connection was never held to. */

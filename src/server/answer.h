@@ -1,7 +1,7 @@
 /* What answers a request to a site. */
 #pragma once
 
-#include "common/service/visit.h"
+#include "common/service/connection/inbound.h"
 
 /* For a connection whose requests are served. */
 extern const struct forwarder_ops answer_ops;

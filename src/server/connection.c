@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "common/http/stock.h"
+#include "common/connect/stock.h"
 #include "common/http/tunnel.h"
 #include "server/answer.h"
-#include "server/recall.h"
+#include "server/transcript_cache.h"
 
 static enum io greet(struct connection *connection)
 {

@@ -1,9 +1,9 @@
 /* One connection to the server; or the inner layers of one, in their tunnel on its channel. */
 #pragma once
 
-#include "common/audit/handshake.h"
-#include "common/service/visit.h"
-#include "common/tls/nest.h"
+#include "common/audit/handshake/handshake.h"
+#include "common/service/connection/inbound.h"
+#include "common/tls/layers/layer_stack.h"
 #include "server/sites.h"
 
 enum connection_state {

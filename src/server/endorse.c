@@ -1,6 +1,6 @@
 #include "server/endorse.h"
 
-#include "common/audit/endorsement.h"
+#include "common/audit/handshake/endorsement.h"
 
 static void release_identity(void *identity)
 {

@@ -1,7 +1,7 @@
 #include "server/sites.h"
 
-#include "common/tls/diversity.h"
-#include "common/tls/schema.h"
+#include "common/schema/certificates.h"
+#include "common/tls/layers/diversity.h"
 #include "server/endorse.h"
 
 static void read_required(struct node list, struct audit_policy *policy)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/audit/policy.h"
-#include "common/service/router.h"
+#include "common/service/connection/router.h"
 #include "common/tls/context.h"
 #include "server/backend/backend.h"
 #include "server/files/files.h"

@@ -34,26 +34,26 @@ endfunction()
 
 set(filtered "what is released has passed every honest filter")
 set(culprit "the suspects hold a culprit")
-reopen_hole(spliced-streams common/http/channel.c
+reopen_hole(spliced-streams common/channel/channel.c
   "window_admit(&channel->window, number)"
   "at_end(channel) ? window_admit(&channel->window, number) : WINDOW_NEW" "${filtered}")
-reopen_hole(false-head middlebox/filter/stage.c
+reopen_hole(false-head middlebox/filter/instance.c
   "part->inspected |= part->type == PART_HEAD" "(void)0" "${filtered}")
-reopen_hole(provoked-answer common/audit/verifier_hearsay.c
+reopen_hole(provoked-answer common/audit/record/verifier_hearsay.c
   "!span_equal(digest, span_of(verifier->request_digest, RECORD_DIGEST_SIZE))" "false"
   "an answer is to the request that was sent")
-reopen_hole(framed-certificate common/audit/path_check.c
+reopen_hole(framed-certificate common/audit/handshake/path_check.c
   "checker->error->check != CHECK_INTERNAL)\n        checker->error->suspects"
   "checker->error->check == CHECK_ATTESTATION)\n        checker->error->suspects" "${culprit}")
-reopen_hole(framed-responder common/audit/verifier_source.c
+reopen_hole(framed-responder common/audit/record/verifier_source.c
   "verifier->authors |= suspects_between(1, source)" "(void)0" "${culprit}")
-reopen_hole(unfinished-entry common/http/channel_exchange.c
+reopen_hole(unfinished-entry common/channel/exchange.c
   "!history_split(self->record.log, MIDDLEBOXES_MAX, &history)"
   "!history_split(self->record.log, MIDDLEBOXES_MAX, &history) && (history.count = 0)" "${culprit}")
-reopen_hole(insertion-ahead common/audit/verifier_source.c
+reopen_hole(insertion-ahead common/audit/record/verifier_source.c
   "verifier->held_type = PART_DATA" "(void)0" "a cheat's bytes are not released")
-reopen_hole(padded-undo common/audit/undo.c
+reopen_hole(padded-undo common/audit/record/undo.c
   "touched->fields[i].action = action" "touched->fields[i].action = CHANGE_CHANGE"
   "every change is reported, as what it is")
-reopen_hole(unasked-range common/audit/verifier.c
+reopen_hole(unasked-range common/audit/record/verifier.c
   "!verifier_check_status(verifier, error)" "false" "a 206 or a 304")

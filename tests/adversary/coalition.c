@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "adversary/forgery.h"
-#include "common/audit/answer.h"
-#include "common/audit/own_fields.h"
-#include "common/http/carrier.h"
+#include "common/audit/record/answer.h"
+#include "common/audit/record/own_fields.h"
+#include "common/channel/carrier.h"
 #include "support/talk.h"
 
 enum {

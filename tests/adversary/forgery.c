@@ -1,6 +1,6 @@
 #include "adversary/forgery.h"
 
-#include "common/audit/undo.h"
+#include "common/audit/record/undo.h"
 #include "support/talk.h"
 
 enum {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "adversary/game.h"
-#include "common/audit/writer.h"
+#include "common/audit/record/writer.h"
 
 /* A record that owns its bytes. */
 struct copy {

@@ -1,6 +1,6 @@
 #include "adversary/game.h"
 #include "adversary/oracle.h"
-#include "common/audit/message.h"
+#include "common/audit/handshake/message.h"
 
 enum plot {
     PLOT_NONE,

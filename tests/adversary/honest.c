@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "adversary/oracle.h"
-#include "common/http/channel_private.h"
+#include "common/channel/private.h"
 #include "common/http/forwarding.h"
 #include "middlebox/filter/filter.h"
 #include "support/talk.h"

@@ -1,5 +1,5 @@
 /* The attestations, as a client and a middlebox take them. */
-#include "common/audit/message.h"
+#include "common/audit/handshake/message.h"
 #include "fuzz/harness/fuzz.h"
 #include "fuzz/harness/handshake.h"
 

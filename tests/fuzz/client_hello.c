@@ -1,7 +1,7 @@
 /* The ClientHello, and the hello inside it. */
 #include "common/tls/client_hello.h"
 
-#include "common/audit/hello.h"
+#include "common/audit/handshake/hello.h"
 #include "fuzz/harness/fuzz.h"
 
 void fuzz_start(void)

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/service/setup.h"
+#include "common/service/process/setup.h"
 #include "fuzz/harness/fuzz.h"
 #include "middlebox/routes.h"
 #include "server/sites.h"

@@ -1,6 +1,6 @@
 /* Confirm, as middleboxes and the server take it. The MAC is made anew, as any client could. */
-#include "common/audit/attestations.h"
-#include "common/audit/message.h"
+#include "common/audit/handshake/attestations.h"
+#include "common/audit/handshake/message.h"
 #include "fuzz/harness/fuzz.h"
 #include "fuzz/harness/handshake.h"
 

@@ -1,5 +1,5 @@
 /* The HTTP/1.1 adapter, as a server and as a client. */
-#include "common/http/http1.h"
+#include "common/http/h1/http1.h"
 
 #include "fuzz/harness/conversation.h"
 #include "fuzz/harness/fuzz.h"

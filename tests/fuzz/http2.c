@@ -1,9 +1,9 @@
 /* The HTTP/2 codec, on both sides, alone and as the carrier of a channel. */
-#include "common/http/carrier.h"
+#include "common/channel/carrier.h"
 
 #include <nghttp2/nghttp2.h>
 
-#include "common/audit/notice.h"
+#include "common/audit/handshake/notice.h"
 #include "common/base/fields.h"
 #include "fuzz/harness/conversation.h"
 #include "fuzz/harness/fuzz.h"

@@ -1,7 +1,7 @@
 /* Notices, and the framing that they share with the other messages. */
-#include "common/audit/notice.h"
+#include "common/audit/handshake/notice.h"
 
-#include "common/audit/message.h"
+#include "common/audit/handshake/message.h"
 #include "fuzz/harness/fuzz.h"
 
 void fuzz_start(void)

@@ -2,9 +2,9 @@
  * middleboxes in league could, so that undo lists, receipts and the rules of order are reached. */
 #include <stdio.h>
 
-#include "common/audit/answer.h"
-#include "common/audit/own_fields.h"
-#include "common/audit/report.h"
+#include "common/audit/record/answer.h"
+#include "common/audit/record/own_fields.h"
+#include "common/report/report.h"
 #include "fuzz/harness/fuzz.h"
 #include "support/trip.h"
 

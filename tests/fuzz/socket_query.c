@@ -1,10 +1,10 @@
 /* A call from the socket library: its header, its value, and any PEM in that. */
 #include <hopseal/socket.h>
 
-#include "client/daemon/query.h"
+#include "client/socket/daemon/query.h"
 #include "common/base/reader.h"
+#include "common/pki/pem.h"
 #include "common/tls/catalog.h"
-#include "common/tls/pem.h"
 #include "fuzz/harness/fuzz.h"
 
 static void seed(enum call_type type, uint32_t number, struct span value)

@@ -1,5 +1,5 @@
 /* SOCKS5, whole and a byte at a time. */
-#include "client/tunnel/socks.h"
+#include "client/local/socks.h"
 
 #include "fuzz/harness/fuzz.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/audit/attestations.h"
+#include "common/audit/handshake/attestations.h"
 
 enum {
     AES_128_GCM = 0x1301,

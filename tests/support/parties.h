@@ -2,7 +2,7 @@
  * settings before the first step, or the messages between two steps. */
 #pragma once
 
-#include "common/audit/handshake.h"
+#include "common/audit/handshake/handshake.h"
 #include "support/pki.h"
 
 struct parties {

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "middlebox/cert/save.h"
+#include "common/pki/save.h"
 
 enum {
     DAY = 24 * 60 * 60

@@ -8,9 +8,9 @@
  */
 #pragma once
 
-#include "common/tls/anchors.h"
-#include "common/tls/ocsp.h"
-#include "middlebox/cert/issue.h"
+#include "common/pki/anchors.h"
+#include "common/pki/issue.h"
+#include "common/pki/ocsp.h"
 
 struct pki {
     const char *folder; /* temporary; holds ca.pem and ca.key */

@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "common/audit/verifier.h"
-#include "common/audit/writer.h"
+#include "common/audit/record/verifier.h"
+#include "common/audit/record/writer.h"
 #include "support/confirmed.h"
 #include "support/unit.h"
 

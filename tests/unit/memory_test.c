@@ -1,7 +1,7 @@
 /* Fails each allocation in turn. Nothing may crash or leak, succeed with a wrong result, or blame a
  * party. tests/e2e/test_memory.py does the same to the running programs. */
-#include "common/http/channel.h"
-#include "common/service/setup.h"
+#include "common/channel/channel.h"
+#include "common/service/process/setup.h"
 #include "middlebox/routes.h"
 #include "server/sites.h"
 #include "support/allocator.h"

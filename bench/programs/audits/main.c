@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/audit/keys.h"
-#include "common/audit/path_check.h"
-#include "common/audit/verifier.h"
-#include "common/audit/writer.h"
+#include "common/audit/handshake/keys.h"
+#include "common/audit/handshake/path_check.h"
+#include "common/audit/record/verifier.h"
+#include "common/audit/record/writer.h"
 #include "support/parties.h"
 
 enum {

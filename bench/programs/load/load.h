@@ -1,7 +1,7 @@
 /* A run of the load generator: what it is to do, and how far it has come. */
 #pragma once
 
-#include "common/http/opening.h"
+#include "common/connect/opening.h"
 
 enum {
     LOAD_STREAMS_MAX = 128,

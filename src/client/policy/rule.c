@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "client/proxy_choice.h"
+#include "client/connect/proxy_choice.h"
 #include "common/base/text.h"
 
 /* Takes `text`, and returns a copy that the config owns. */

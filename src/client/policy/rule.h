@@ -1,9 +1,9 @@
 /* One rule of a policy, as one section of one file states it. */
 #pragma once
 
-#include "client/policy/loan.h"
+#include "client/policy/delegation.h"
 #include "client/trust/pins.h"
-#include "common/tls/layers.h"
+#include "common/tls/layers/layers.h"
 
 /* Beside each, the members of struct rule that hold its value. */
 enum rule_kind {

@@ -2,7 +2,7 @@
 
 #include <openssl/evp.h>
 
-#include "common/tls/pem.h"
+#include "common/pki/pem.h"
 
 #define KEY_PREFIX "sha256//"
 

@@ -2,7 +2,7 @@
  * the handshake has made it, reference-counted, and stays on one thread. */
 #pragma once
 
-#include "common/tls/layers.h"
+#include "common/tls/layers/layers.h"
 
 enum {
     MIDDLEBOXES_MAX = 16,

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/audit/path.h"
-#include "common/tls/clients.h"
-#include "common/tls/credential.h"
+#include "common/pki/clients.h"
+#include "common/pki/credential.h"
 
 struct audit_policy {
     struct tls_policy tls;             /* for every segment */

@@ -4,7 +4,7 @@
 #include <openssl/ssl.h>
 
 #include "common/tls/engine.h"
-#include "common/tls/ticket_keys.h"
+#include "common/tls/tickets/ticket_keys.h"
 
 struct tls_context {
     SSL_CTX *ssl;

@@ -1,7 +1,7 @@
 /* What the TLS connections of one route, site or client share. Any thread may use it. */
 #pragma once
 
-#include "common/tls/credential.h"
+#include "common/pki/credential.h"
 #include "common/tls/params.h"
 
 struct tls_context;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/net/pipe.h"
+#include "common/pki/clients.h"
 #include "common/tls/client_hello.h"
-#include "common/tls/clients.h"
 #include "common/tls/context.h"
 
 /* For a connection whose bytes belong to another program. It has to outlive the handshake. */

@@ -5,11 +5,11 @@
 #include <openssl/x509v3.h>
 #include <stdio.h>
 
-#include "common/tls/describe.h"
-#include "common/tls/pem.h"
+#include "common/pki/describe.h"
+#include "common/pki/pem.h"
+#include "common/pki/save.h"
 #include "middlebox/cert/options.h"
 #include "middlebox/cert/revoke.h"
-#include "middlebox/cert/save.h"
 #include "middlebox/cert/show.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <getopt.h>
 
-#include "common/tls/revocation.h"
+#include "common/pki/revocation.h"
 
 enum {
     OPTION_NAME = 1, /* what getopt_long() returns for an operand */

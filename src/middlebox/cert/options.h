@@ -1,7 +1,7 @@
 /* The command line of `cert ca`, `server`, `client`, `middlebox` and `revoke`. */
 #pragma once
 
-#include "middlebox/cert/issue.h"
+#include "common/pki/issue.h"
 
 enum {
     CERT_NAMES_MAX = 256,

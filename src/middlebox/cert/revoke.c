@@ -6,10 +6,10 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "common/tls/pem.h"
-#include "common/tls/revocation.h"
-#include "common/tls/signature.h"
-#include "middlebox/cert/save.h"
+#include "common/pki/pem.h"
+#include "common/pki/revocation.h"
+#include "common/pki/save.h"
+#include "common/pki/signature.h"
 
 static struct identity *load_subject(const char *path, const struct identity *ca,
                                      struct error *error)

@@ -4,10 +4,10 @@
 #include <stdio.h>
 
 #include "common/base/text.h"
-#include "common/tls/describe.h"
-#include "common/tls/identity.h"
-#include "common/tls/pem.h"
-#include "common/tls/revocation.h"
+#include "common/pki/describe.h"
+#include "common/pki/identity.h"
+#include "common/pki/pem.h"
+#include "common/pki/revocation.h"
 
 static void row(const char *label, const char *value)
 {

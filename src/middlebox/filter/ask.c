@@ -1,8 +1,8 @@
 #include "middlebox/filter/ask.h"
 
-#include "common/http/claims.h"
-#include "common/http/upstream.h"
-#include "common/tls/schema.h"
+#include "common/connect/upstream.h"
+#include "common/schema/certificates.h"
+#include "common/service/connection/claims.h"
 #include "middlebox/filter/header.h"
 #include "middlebox/filter/respond.h"
 

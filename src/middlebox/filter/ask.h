@@ -1,7 +1,7 @@
 /* The filter that lets another service, the authoriser, decide on each request. */
 #pragma once
 
-#include "middlebox/filter/stage.h"
+#include "middlebox/filter/instance.h"
 
 enum {
     ASK_TIMEOUT_MS = 5 * 1000, /* the default, for the whole answer */

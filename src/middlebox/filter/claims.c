@@ -1,7 +1,7 @@
 #include "middlebox/filter/claims.h"
 
-#include "common/http/channel.h"
-#include "common/http/claims.h"
+#include "common/channel/channel.h"
+#include "common/service/connection/claims.h"
 
 static enum io read_part(struct stage *stage, struct part *part)
 {

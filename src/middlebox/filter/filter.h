@@ -4,7 +4,7 @@
 #include "common/config/config.h"
 #include "common/http/exchange.h"
 #include "common/net/address.h"
-#include "common/service/visit.h"
+#include "common/service/connection/inbound.h"
 
 struct filters;
 

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "common/http/claims.h"
+#include "common/service/connection/claims.h"
 
 /* Appends `value` with its variables filled in. Returns NULL, or the "$" of an unknown one. */
 static const char *expand(const char *value, const struct filter_context *context, struct buf *out)

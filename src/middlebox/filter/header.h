@@ -1,7 +1,7 @@
 /* The filters that change one field. */
 #pragma once
 
-#include "middlebox/filter/stage.h"
+#include "middlebox/filter/instance.h"
 
 enum {
     HEADER_NAME_MAX = 256,

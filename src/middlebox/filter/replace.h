@@ -1,7 +1,7 @@
 /* The filter that replaces text in a body as it streams by. */
 #pragma once
 
-#include "middlebox/filter/stage.h"
+#include "middlebox/filter/instance.h"
 
 enum {
     REPLACE_FIND_MAX = 1024 /* fewer bytes than this are ever held back */

@@ -1,7 +1,7 @@
 /* For the filters that answer a request in the server's place. */
 #pragma once
 
-#include "middlebox/filter/stage.h"
+#include "middlebox/filter/instance.h"
 
 enum {
     RESPOND_STATUS_LEAST = 300 /* a client refuses anything lower from a middlebox */

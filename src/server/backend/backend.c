@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "common/http/channel.h"
-#include "common/http/claims.h"
-#include "common/http/upstream.h"
+#include "common/channel/channel.h"
+#include "common/connect/upstream.h"
+#include "common/service/connection/claims.h"
 #include "server/backend/fields.h"
 
 #define FORMS "http://HOST:PORT, h2c://HOST:PORT, tcp://HOST:PORT, unix:PATH or h2c+unix:PATH"

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "common/service/visit.h"
+#include "common/service/connection/inbound.h"
 
 enum {
     BACKEND_TIMEOUT_MS = 60 * 1000, /* the default of `backend-timeout` */

@@ -1,7 +1,7 @@
 #include "server/backend/fields.h"
 
 #include "common/base/fields.h"
-#include "common/http/claims.h"
+#include "common/service/connection/claims.h"
 
 static struct block open_field(struct buf *out, const char *name)
 {

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/uio.h>
 
-#include "common/service/log.h"
+#include "common/service/telemetry/log.h"
 #include "server/files/opened.h"
 
 enum {

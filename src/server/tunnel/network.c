@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "common/net/tun.h"
-#include "common/service/log.h"
+#include "common/service/telemetry/log.h"
 
 struct network {
     struct list link;

@@ -6,7 +6,7 @@
 
 #include "common/net/cidr.h"
 #include "common/net/pipe.h"
-#include "common/tls/identity.h"
+#include "common/pki/identity.h"
 
 enum {
     NETWORK_QUEUE_BYTES = 512 * 1024, /* toward one client; packets that do not fit are dropped */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/http/exchange.h"
-#include "common/service/visit.h"
+#include "common/service/connection/inbound.h"
 #include "server/tunnel/rules.h"
 
 /* Dials `where`, if `rules` allow it or are NULL, and answers 200 once connected. If that fails it

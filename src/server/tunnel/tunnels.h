@@ -1,7 +1,7 @@
 /* What a site does with a CONNECT. */
 #pragma once
 
-#include "common/service/visit.h"
+#include "common/service/connection/inbound.h"
 
 struct tunnels;
 

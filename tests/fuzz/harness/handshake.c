@@ -2,7 +2,7 @@
 
 #include <openssl/ocsp.h>
 
-#include "common/audit/report.h"
+#include "common/report/report.h"
 #include "fuzz/harness/fuzz.h"
 
 static struct parties settings[PATH_KINDS], honest[PATH_KINDS];

@@ -2,8 +2,8 @@
  * serves one connection, step by step, and exits. */
 #pragma once
 
-#include "common/audit/handshake.h"
-#include "common/audit/writer.h"
+#include "common/audit/handshake/handshake.h"
+#include "common/audit/record/writer.h"
 #include "common/http/exchange.h"
 #include "common/net/pipe.h"
 

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
-#include "common/audit/attestations.h"
-#include "common/http/prelude.h"
-#include "common/http/segment.h"
+#include "common/audit/handshake/attestations.h"
+#include "common/channel/handshake_io.h"
+#include "common/connect/segment.h"
 #include "dishonest.h"
 
 struct greeted {

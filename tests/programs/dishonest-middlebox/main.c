@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "common/net/address.h"
-#include "common/net/joint.h"
+#include "common/net/pipe_relay.h"
 #include "common/net/socket.h"
 #include "common/tls/context.h"
 #include "dishonest.h"

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "common/base/fields.h"
-#include "common/http/carrier.h"
+#include "common/channel/carrier.h"
 #include "dishonest.h"
 
 enum {

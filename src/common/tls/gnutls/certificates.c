@@ -3,7 +3,7 @@
 #include <openssl/pem.h>
 #include <stdlib.h>
 
-#include "common/tls/verify.h"
+#include "common/pki/verify.h"
 
 static gnutls_datum_t datum_of(BIO *memory)
 {

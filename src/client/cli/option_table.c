@@ -1,0 +1,333 @@
+#include "client/cli/option_table.h"
+
+#include <stdlib.h>
+
+enum {
+    SECONDS_MAX = 1000 * 1000 * 1000
+};
+
+static bool set_true(void *member, const char *value, struct error *error)
+{
+    (void)value, (void)error;
+    *(bool *)member = true;
+    return true;
+}
+
+static bool set_text(void *member, const char *value, struct error *error)
+{
+    (void)error;
+    *(const char **)member = value;
+    return true;
+}
+
+static bool set_file(void *member, const char *value, struct error *error)
+{
+    *(const char **)member = value;
+    return value[0] || fail(error, CHECK_CONFIG, "the file name is empty");
+}
+
+static bool add_text(void *member, const char *value, struct error *error)
+{
+    struct texts *texts = member;
+    char **items = realloc(texts->items, (texts->count + 1) * sizeof *items);
+    if (!items)
+        return fail_memory(error);
+    texts->items = items;
+    items[texts->count] = strdup(value);
+    if (!items[texts->count])
+        return fail_memory(error);
+    texts->count++;
+    return true;
+}
+
+static bool add_file(void *member, const char *value, struct error *error)
+{
+    const char *path;
+    return set_file(&path, value, error) && add_text(member, path, error);
+}
+
+static bool add_name(void *member, const char *value, struct error *error)
+{
+    char name[NAME_SIZE];
+    if (!name_normalise(span_text(value), name))
+        return fail(error, CHECK_CONFIG, "\"%s\" is not a host name", value);
+    return add_text(member, name, error);
+}
+
+static bool add_header(void *member, const char *value, struct error *error)
+{
+    return headers_add(member, value, error);
+}
+
+static bool add_resolve(void *member, const char *value, struct error *error)
+{
+    return resolve_add(member, value, error);
+}
+
+static bool set_host_port(void *member, const char *value, struct error *error)
+{
+    return host_port_parse(span_text(value), 0, member, error);
+}
+
+/* A listener lends out the client's certificate, so a bare port is loopback's. */
+static bool set_listen(void *member, const char *value, struct error *error)
+{
+    char text[HOST_PORT_TEXT_SIZE];
+    uint64_t port;
+    if (span_to_number(span_text(value), &port)) {
+        snprintf(text, sizeof text, "127.0.0.1:%s", value);
+        value = text;
+    }
+    struct host_port where;
+    if (!host_port_parse(span_text(value), 0, &where, error))
+        return false;
+    const char *host = strcmp(where.host, "localhost") == 0 ? "127.0.0.1" : where.host;
+    return address_of(host, where.port, member) ||
+           fail(error, CHECK_CONFIG, "\"%s\" is not an IP address", host);
+}
+
+static bool set_seconds(void *member, const char *value, struct error *error)
+{
+    char *end;
+    double seconds = strtod(value, &end);
+    if (end == value || *end || !(seconds >= 0 && seconds <= SECONDS_MAX))
+        return fail(error, CHECK_CONFIG, "\"%s\" is not a number of seconds, such as 30 or 0.5",
+                    value);
+    /* 0 means no limit, which a tiny one must not round to. */
+    uint64_t milliseconds = (uint64_t)(seconds * 1000);
+    *(uint64_t *)member = seconds > 0 && milliseconds == 0 ? 1 : milliseconds;
+    return true;
+}
+
+static bool add_remote_name(void *member, const char *value, struct error *error)
+{
+    (void)value;
+    return add_text(member, "", error);
+}
+
+static bool set_method(void *member, const char *value, struct error *error)
+{
+    static const char token[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789!#$%&'*+-.^_`|~";
+    if (!value[0] || value[strspn(value, token)])
+        return fail(error, CHECK_CONFIG, "\"%s\" is not a method", value);
+    if (strcmp(value, "CONNECT") == 0)
+        return fail(error, CHECK_CONFIG, "for a tunnel, use the command forward");
+    return set_text(member, value, error);
+}
+
+static bool set_range(void *member, const char *value, struct error *error)
+{
+    if (!strpbrk(value, "0123456789") || value[strspn(value, "0123456789-, ")])
+        return fail(error, CHECK_CONFIG, "\"%s\" is not a range, such as 0-499, 500- or -500",
+                    value);
+    return set_text(member, value, error);
+}
+
+static bool set_count(void *member, const char *value, struct error *error)
+{
+    return (span_to_number(span_text(value), member) && *(uint64_t *)member <= INT64_MAX) ||
+           fail(error, CHECK_CONFIG, "\"%s\" is not a whole number from 0", value);
+}
+
+static bool set_limit(void *member, const char *value, struct error *error)
+{
+    *(uint64_t *)member = UINT64_MAX;
+    return strcmp(value, "-1") == 0 || set_count(member, value, error);
+}
+
+static bool set_continuation(void *member, const char *value, struct error *error)
+{
+    struct continuation *continuation = member;
+    *continuation = (struct continuation){.automatic = strcmp(value, "-") == 0};
+    return continuation->automatic || set_count(&continuation->offset, value, error);
+}
+
+static bool set_tls12(void *member, const char *value, struct error *error)
+{
+    (void)value;
+    return tls_version_parse("1.2", member, error);
+}
+
+static bool set_tls13(void *member, const char *value, struct error *error)
+{
+    (void)value;
+    return tls_version_parse("1.3", member, error);
+}
+
+static bool set_tls_max(void *member, const char *value, struct error *error)
+{
+    return tls_version_parse(strcmp(value, "default") == 0 ? "1.3" : value, member, error);
+}
+
+static bool set_suites12(void *member, const char *value, struct error *error)
+{
+    return tls_policy_set_suites(member, TLS_1_2, value, error);
+}
+
+static bool set_suites13(void *member, const char *value, struct error *error)
+{
+    return tls_policy_set_suites(member, TLS_1_3, value, error);
+}
+
+static bool set_groups(void *member, const char *value, struct error *error)
+{
+    return tls_policy_set_groups(member, value, error);
+}
+
+static bool set_pins(void *member, const char *value, struct error *error)
+{
+    return pins_parse(member, value, error);
+}
+
+static bool set_remember(void *member, const char *value, struct error *error)
+{
+    *(enum remember *)member = strcmp(value, "key") == 0 ? REMEMBER_KEY : REMEMBER_PATH;
+    return strcmp(value, "key") == 0 || strcmp(value, "path") == 0 ||
+           fail(error, CHECK_CONFIG, "\"%s\" is not key or path", value);
+}
+
+#define OPTION_WITH(traits, name, letter, argument, set, member, help)                             \
+    {                                                                                              \
+        name, letter, 0, traits, argument, set, offsetof(struct options, member), help             \
+    }
+#define OPTION(...) OPTION_WITH(0, __VA_ARGS__)
+#define SWITCH(name, letter, ...)                                                                  \
+    OPTION_WITH(OPTION_TOGGLES, name, letter, NULL, set_true, __VA_ARGS__)
+#define FILE_OPTION(name, letter, ...)                                                             \
+    OPTION_WITH(OPTION_FILE, name, letter, "FILE", set_file, __VA_ARGS__)
+
+const struct option option_table[] = {
+    {.help = "Where from"},
+    OPTION_WITH(OPTION_REPEATS, "url", 0, "URL", add_text, urls, "the same as a URL by itself"),
+    OPTION_WITH(OPTION_NOT_A_KEY | OPTION_READ_FIRST | OPTION_FILE, "config", 0, "FILE", set_file,
+                config_path, "YAML: long option names as keys, and layers"),
+    OPTION_WITH(OPTION_REPEATS | OPTION_FILE, "policy", 0, "FILE", add_file, policy_files,
+                "a further policy on top of the machine's"),
+
+    {.help = "For whom", .group = TAKES_PROGRAM},
+    FILE_OPTION("program", 0, program, "show the rules for this program"),
+
+    {.help = "Local side", .group = TAKES_LISTEN},
+    OPTION("listen", 0, "[ADDR:]PORT", set_listen, listen,
+           "listen here; a bare port is loopback's"),
+
+    {.help = "Far side", .group = TAKES_TO},
+    OPTION("to", 0, "HOST:PORT", set_host_port, to, "what the server connects each tunnel to"),
+
+    {.help = "Device", .group = TAKES_ADDRESS},
+    OPTION("address", 0, "CIDR", set_text, address, "the address and network of the TUN device"),
+
+    {.help = "Socket library", .group = TAKES_SOCKET},
+    OPTION("socket", 0, "PATH", set_file, socket, "listen here (default: /run/hopseal/socket)"),
+
+    {.help = "Fields", .group = TAKES_FIELDS},
+    OPTION_WITH(OPTION_REPEATS | OPTION_FILE_AFTER_AT, "header", 'H', "FIELD", add_header, headers,
+                "send \"Name: value\", or those in @FILE"),
+
+    {.help = "Request and output", .group = TAKES_FETCH},
+    OPTION_WITH(OPTION_REPEATS | OPTION_FILE, "output", 'o', "FILE", add_file, outputs,
+                "write the next URL's body here; - is stdout"),
+    OPTION("remote-name", 'O', NULL, add_remote_name, outputs,
+           "the same, with the name that ends the URL"),
+    OPTION("request", 'X', "METHOD", set_method, method, "send this method"),
+    OPTION_WITH(OPTION_REPEATS | OPTION_FILE_AFTER_AT, "data-binary", 0, "DATA", add_text, data,
+                "POST this text, @FILE, or stdin for @-"),
+    OPTION("range", 'r', "RANGE", set_range, range, "ask for these bytes, as in 0-499"),
+    OPTION("continue-at", 'C', "OFFSET", set_continuation, continuation,
+           "resume there; - resumes FILE.part"),
+    SWITCH("head", 'I', head, "send HEAD, and print the response's head"),
+    SWITCH("include", 'i', include, "print the response's head before its body"),
+    SWITCH("fail", 'f', fail, "exit 22 on 400 and up, or a middlebox's answer"),
+    OPTION("max-time", 'm', "SECONDS", set_seconds, max_time_ms, "time limit for each transfer"),
+
+    {.help = "Redirects and retries", .group = TAKES_FETCH},
+    SWITCH("location", 'L', follow, "follow redirects"),
+    SWITCH("follow-middlebox", 0, follow_middlebox, "also a middlebox's, to another origin"),
+    OPTION("max-redirs", 0, "COUNT", set_limit, max_redirects,
+           "at most so many (default 50; -1 is any)"),
+    OPTION("retry", 0, "COUNT", set_count, retries, "try again after a transient failure"),
+    OPTION("retry-delay", 0, "SECONDS", set_seconds, retry_delay_ms,
+           "wait so long, not 1, 2, 4... seconds"),
+    SWITCH("retry-connrefused", 0, retry_refused, "a failure to connect is transient too"),
+
+    {.help = "Connection"},
+    OPTION("via", 0, "HOST:PORT", set_host_port, via, "connect here first; SNI stays the origin"),
+    OPTION_WITH(OPTION_REPEATS, "resolve", 0, "HOST:PORT:ADDR", add_resolve, resolve,
+                "use ADDR[,ADDR] for HOST:PORT"),
+    OPTION("proxy", 'x', "URL", set_text, proxy, "CONNECT through this http:// proxy"),
+    OPTION("noproxy", 0, "LIST", set_text, noproxy, "but not for these hosts"),
+    OPTION("connect-timeout", 0, "SECONDS", set_seconds, connect_timeout_ms,
+           "time limit for connecting and all handshakes"),
+    SWITCH("http1.1", 0, http1_only, "offer a stock server only HTTP/1.1"),
+
+    {.help = "Trust"},
+    FILE_OPTION("cacert", 0, cacert, "anchors for origins (default: the system's)"),
+    OPTION_WITH(OPTION_REPEATS | OPTION_FILE, "middlebox-ca", 0, "FILE", add_file, middlebox_cas,
+                "anchors for middleboxes; may be repeated"),
+    OPTION_WITH(OPTION_REPEATS | OPTION_FILE, "crlfile", 0, "FILE", add_file, crl_files,
+                "refuse what these CRLs revoke; may be repeated"),
+    SWITCH("cert-status", 0, cert_status, "require a stapled OCSP response of the origin"),
+    SWITCH("allow-partial", 0, allow_partial, "accept a gateway's word for a stock server"),
+    FILE_OPTION("cert", 'E', cert, "our certificate chain, in PEM"),
+    FILE_OPTION("key", 0, key, "its key (default: in the same file)"),
+
+    {.help = "Beyond the certificate authority"},
+    OPTION_WITH(OPTION_FILE_OR_PINS, "pinnedpubkey", 0, "PINS", set_pins, pins,
+                "sha256//BASE64[;...], or a public key's file"),
+    FILE_OPTION("known-origins", 0, known.file, "refuse a change since first use"),
+    OPTION("remember", 0, "WHAT", set_remember, known.remember,
+           "compare only the key, or the path"),
+    SWITCH("accept-changes", 0, known.accept_changes, "update the known origins instead"),
+    OPTION("second-path", 0, "HOST:PORT", set_host_port, second.address,
+           "confirm the handshake by this address,"),
+    OPTION("second-path-interface", 0, "NAME", set_text, second.interface,
+           "from this device or local address,"),
+    OPTION("second-path-proxy", 0, "URL", set_text, second.proxy, "or through this http:// proxy"),
+
+    {.help = "Audit (each implies --require-audit)"},
+    SWITCH("require-audit", 0, require_audit, "refuse ordinary, unaudited TLS"),
+    OPTION_WITH(OPTION_REPEATS, "require", 0, "NAME", add_name, required,
+                "demand this middlebox; repeat in path order"),
+    SWITCH("require-current", 0, require_current, "refuse a middlebox without the current rules"),
+    SWITCH("read-only", 0, read_only, "refuse any change, permitted or not"),
+    SWITCH("witness", 0, witness, "every middlebox must hash what it relays"),
+    SWITCH("distinct-suites", 0, distinct_suites, "refuse two segments with the same suite"),
+
+    {.help = "TLS, for every segment of the path"},
+    OPTION("tlsv1.2", 0, NULL, set_tls12, tls.min, "TLS 1.2 or later (the default)"),
+    OPTION("tlsv1.3", 0, NULL, set_tls13, tls.min, "TLS 1.3 or later"),
+    OPTION("tls-max", 0, "VERSION", set_tls_max, tls.max, "at most TLS 1.2 or 1.3"),
+    OPTION("ciphers", 0, "LIST", set_suites12, tls, "the TLS 1.2 suites to allow"),
+    OPTION("tls13-ciphers", 0, "LIST", set_suites13, tls, "the TLS 1.3 suites to allow"),
+    OPTION("curves", 0, "LIST", set_groups, tls, "the key exchange groups to allow"),
+
+    {.help = "Messages"},
+    SWITCH("verbose", 'v', verbose, "draw the path, and who changed what"),
+    FILE_OPTION("report", 0, report, "append a JSON line per exchange; - is stderr"),
+    SWITCH("silent", 's', silent, "no progress bar and no error messages"),
+    SWITCH("show-error", 'S', show_error, "error messages even with -s"),
+    OPTION_WITH(OPTION_TOGGLES | OPTION_NOT_A_KEY, "help", 'h', NULL, set_true, help,
+                "print this text"),
+    OPTION_WITH(OPTION_TOGGLES | OPTION_NOT_A_KEY, "version", 'V', NULL, set_true, version,
+                "print the versions"),
+    {0},
+};
+
+bool option_suits(const struct option *option, const struct command *command)
+{
+    while (option->name)
+        option--;
+    return !option->group || option->group & command->takes;
+}
+
+bool option_set(const struct option *option, struct options *options, const char *value,
+                struct error *error)
+{
+    return option->set((char *)options + option->offset, value, error);
+}
+
+void option_turn_off(const struct option *option, struct options *options)
+{
+    *(bool *)((char *)options + option->offset) = false;
+}

@@ -1,0 +1,297 @@
+#include <stdlib.h>
+
+#include "client/cli/option_table.h"
+#include "client/connect/revocation.h"
+#include "client/policy/policy.h"
+
+enum {
+    DEFAULT_CONNECT_TIMEOUT_MS = 300 * 1000,
+    DEFAULT_MAX_REDIRECTS = 50,
+};
+
+/* The command line is read twice: first only to find --config, since it goes on top of that. */
+struct pass {
+    struct options *options;
+    char *const *arguments;
+    bool scouting;
+};
+
+static bool check_suits(const struct pass *pass, const struct option *option, struct error *error)
+{
+    const struct command *command = pass->options->command;
+    return option_suits(option, command) ||
+           fail(error, CHECK_CONFIG, "--%s is not an option of %s; see --help", option->name,
+                command_title(command));
+}
+
+/* Gives the option its value: `attached` if there is one, else the next argument. */
+static bool apply(struct pass *pass, const struct option *option, const char *attached,
+                  struct error *error)
+{
+    const char *value = attached;
+    if (!check_suits(pass, option, error))
+        return false;
+    if (!option->argument && value)
+        return fail(error, CHECK_CONFIG, "--%s takes no value", option->name);
+    if (option->argument && !value) {
+        if (!*pass->arguments)
+            return fail(error, CHECK_CONFIG, "--%s needs %s", option->name, option->argument);
+        value = *pass->arguments++;
+    }
+    if (pass->scouting != ((option->traits & OPTION_READ_FIRST) != 0))
+        return true;
+    if (pass->scouting && pass->options->config_path)
+        return fail(error, CHECK_CONFIG, "--config is given twice; only one file is read");
+    if (option_set(option, pass->options, value, error))
+        return true;
+    error_prefix(error, "--%s", option->name);
+    return false;
+}
+
+/* A slip or an abbreviation leaves most of what was typed at the two ends of the right name. */
+static const char *nearest_name(struct span typed)
+{
+    enum {
+        SHARED_MIN = 3,
+        SLIP_MAX = 2,
+    };
+    const char *nearest = NULL;
+    size_t most = SHARED_MIN - 1;
+    for (const struct option *option = option_table; option->help; option++) {
+        struct span name = span_text(option->name ? option->name : "");
+        size_t limit = name.len < typed.len ? name.len : typed.len, front = 0, back = 0;
+        while (front < limit && name.data[front] == typed.data[front])
+            front++;
+        while (front + back < limit &&
+               name.data[name.len - 1 - back] == typed.data[typed.len - 1 - back])
+            back++;
+        size_t shared = front + back;
+        if (shared > most || (shared == most && nearest && name.len < strlen(nearest))) {
+            nearest = option->name;
+            most = shared;
+        }
+    }
+    return most + SLIP_MAX >= typed.len ? nearest : NULL;
+}
+
+static const struct option *find(struct span name)
+{
+    for (const struct option *option = option_table; option->help; option++)
+        if (option->name && span_is(name, option->name))
+            return option;
+    return NULL;
+}
+
+static bool parse_long(struct pass *pass, const char *word, struct error *error)
+{
+    struct span name = span_of(word, strcspn(word, "="));
+    const struct option *option = find(name);
+    if (option)
+        return apply(pass, option, word[name.len] ? word + name.len + 1 : NULL, error);
+    option = span_starts(name, "no-") ? find(span_text(word + strlen("no-"))) : NULL;
+    if (option && option->traits & OPTION_TOGGLES) {
+        option_turn_off(option, pass->options);
+        return check_suits(pass, option, error);
+    }
+    const char *nearest = nearest_name(name);
+    if (nearest)
+        return fail(error, CHECK_CONFIG, "unknown option --%.*s; did you mean --%s?",
+                    SPAN_ARGS(name), nearest);
+    return fail(error, CHECK_CONFIG, "unknown option --%.*s; see --help", SPAN_ARGS(name));
+}
+
+static bool parse_letters(struct pass *pass, const char *letters, struct error *error)
+{
+    for (; *letters; letters++) {
+        const struct option *option = option_table;
+        while (option->letter != *letters)
+            if (!(++option)->help)
+                return fail(error, CHECK_CONFIG, "unknown option -%c; see --help", *letters);
+        if (option->argument)
+            return apply(pass, option, letters[1] ? letters + 1 : NULL, error);
+        if (!apply(pass, option, NULL, error))
+            return false;
+    }
+    return true;
+}
+
+static bool parse_words(struct pass pass, struct error *error)
+{
+    bool only_urls = false, ok = true;
+    while (ok && *pass.arguments) {
+        const char *word = *pass.arguments++;
+        if (only_urls || word[0] != '-' || !word[1])
+            ok = apply(&pass, find(span_text("url")), word, error);
+        else if (word[1] != '-')
+            ok = parse_letters(&pass, word + 1, error);
+        else if (word[2])
+            ok = parse_long(&pass, word + 2, error);
+        else
+            only_urls = true;
+    }
+    return ok;
+}
+
+static void texts_clear(struct texts *texts)
+{
+    for (size_t i = 0; i < texts->count; i++)
+        free(texts->items[i]);
+    free(texts->items);
+    *texts = (struct texts){0};
+}
+
+static void fall_back(struct texts *texts, struct texts *fallback)
+{
+    bool given = texts->count;
+    texts_clear(given ? fallback : texts);
+    if (!given)
+        *texts = *fallback;
+}
+
+/* Other lists add up, so that no demand in the file is lost. These two are replaced. */
+static bool parse_on_top(struct options *options, char *const *arguments, struct error *error)
+{
+    struct texts urls = options->urls, outputs = options->outputs;
+    options->urls = options->outputs = (struct texts){0};
+    bool ok = parse_words((struct pass){options, arguments, false}, error);
+    fall_back(&options->urls, &urls);
+    fall_back(&options->outputs, &outputs);
+    return ok;
+}
+
+static bool check_needs(const struct options *options, struct error *error)
+{
+    const struct command *command = options->command;
+    const char *missing = NULL;
+    if (command->takes & TAKES_LISTEN && !options->listen.any.sa_family)
+        missing = "--listen [ADDR:]PORT";
+    else if (command->takes & TAKES_TO && !options->to.port)
+        missing = "--to HOST:PORT";
+    else if (command->takes & TAKES_ADDRESS && !options->address)
+        missing = "--address CIDR";
+    if (missing)
+        return fail(error, CHECK_CONFIG, "%s needs %s", command->name, missing);
+    if (command->takes & TAKES_SOCKET)
+        return !options->urls.count || fail(error, CHECK_CONFIG, "%s takes no URL", command->name);
+    if (!options->urls.count)
+        return fail(error, CHECK_CONFIG, "no URL given; see --help");
+    if (options->urls.count > 1 && !(command->takes & TAKES_FETCH))
+        return fail(error, CHECK_CONFIG, "%s takes one URL", command->name);
+    return true;
+}
+
+static bool check_conflicts(const struct options *options, struct error *error)
+{
+    bool continues = options->continuation.automatic || options->continuation.offset;
+    if (options->head && options->data.count)
+        return fail(error, CHECK_CONFIG, "--head sends no body, so it excludes --data-binary");
+    if (continues && (options->range || options->data.count))
+        return fail(error, CHECK_CONFIG, "--continue-at excludes --range and --data-binary");
+    return true;
+}
+
+static bool load_credential(struct options *options, struct error *error)
+{
+    if (!options->cert)
+        return !options->key || fail(error, CHECK_CONFIG, "--key needs --cert");
+    options->credential =
+        credential_load(options->cert, options->key ? options->key : options->cert, error);
+    if (!options->credential)
+        error_prefix(error, "--cert");
+    return options->credential;
+}
+
+static bool load_policy(struct options *options, struct error *error)
+{
+    options->policy = policy_load(options->policy_files.items, options->policy_files.count, error);
+    return options->policy;
+}
+
+static bool settle(struct options *options, struct error *error)
+{
+    options->include |= options->head;
+    options->require_audit |= options->required.count || options->require_current ||
+                              options->read_only || options->witness || options->distinct_suites ||
+                              second_route_given(&options->second);
+    options->known.second_path_counts = true;
+    options->known.quiet = !options_show_errors(options);
+    if (!options->known.file && (options->known.remember || options->known.accept_changes))
+        return fail(error, CHECK_CONFIG, "--remember and --accept-changes need --known-origins");
+    return check_needs(options, error) && check_conflicts(options, error) &&
+           tls_policy_settle(&options->tls, error) && load_policy(options, error);
+}
+
+/* Layers are read last, because none may use the key of --cert. */
+static bool finish_file(struct options *options, struct error *error)
+{
+    if (!options->config)
+        return true;
+    layers_read_client(node_get(config_root(options->config), "layers"), options->credential,
+                       &options->layers);
+    return config_finish(options->config, error);
+}
+
+bool options_parse(struct options *options, char *const *arguments, struct error *error)
+{
+    *options = (struct options){
+        .command = command_named(*arguments),
+        .connect_timeout_ms = DEFAULT_CONNECT_TIMEOUT_MS,
+        .max_redirects = DEFAULT_MAX_REDIRECTS,
+    };
+    tls_policy_default(&options->tls);
+    arguments += options->command->name != NULL;
+    if (!parse_words((struct pass){options, arguments, true}, error))
+        return false;
+    if (options->config_path) {
+        options->config = config_open(options->config_path, error);
+        if (!options->config)
+            return false;
+        options_read_file(options);
+        if (!config_ok(options->config))
+            return finish_file(options, error);
+    }
+    if (!parse_on_top(options, arguments, error))
+        return false;
+    return options->help || options->version ||
+           (load_credential(options, error) && finish_file(options, error) &&
+            settle(options, error) && revocation_apply_layers(options, &options->layers, error));
+}
+
+void options_clear(struct options *options)
+{
+    texts_clear(&options->urls);
+    texts_clear(&options->outputs);
+    texts_clear(&options->data);
+    texts_clear(&options->required);
+    texts_clear(&options->middlebox_cas);
+    texts_clear(&options->crl_files);
+    texts_clear(&options->policy_files);
+    policy_free(options->policy);
+    headers_clear(&options->headers);
+    resolve_free(options->resolve);
+    config_release(options->config);
+    credential_free(options->credential);
+    *options = (struct options){0};
+}
+
+void options_print_help(FILE *to, const struct command *command)
+{
+    enum {
+        HELP_COLUMN = 33
+    };
+    command_print_usage(to, command);
+    for (const struct option *option = option_table; option->help; option++) {
+        if (!option_suits(option, command))
+            continue;
+        if (!option->name) {
+            fprintf(to, "\n%s:\n", option->help);
+            continue;
+        }
+        int used = option->letter ? fprintf(to, "  -%c, ", option->letter) : fprintf(to, "      ");
+        used += fprintf(to, "--%s %s", option->name, option->argument ? option->argument : "");
+        fprintf(to, "%*s%s\n", HELP_COLUMN - used, "", option->help);
+    }
+    fputs("\nExit status: as curl's, and 120 path refused, 121 a segment's parameters\n"
+          "refused, 122 a modification or record refused, 123 the second path failed.\n",
+          to);
+}

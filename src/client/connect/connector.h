@@ -1,0 +1,59 @@
+/* How the client reaches origins: its anchors, its policy, and the sessions kept for reuse. */
+#pragma once
+
+#include "client/cli/options.h"
+#include "client/connect/effective_policy.h"
+#include "common/connect/pool.h"
+
+enum {
+    KEPT_ORIGINS_MAX = 16 /* whose sessions stay open after their exchanges */
+};
+
+struct connector;
+
+/* Loads what `options` name; they must outlive it. NULL on failure. */
+struct connector *connector_new(const struct options *options, struct error *error);
+
+/* Closes the sessions that it keeps. NULL is allowed. */
+void connector_free(struct connector *connector);
+
+/* Where a session goes, and as whom. */
+struct destination {
+    struct host_port origin;
+    bool anonymous;      /* show no client certificate, on any layer */
+    const char *program; /* whose rules of the policy apply; NULL for our own */
+};
+
+/* All that opening a session to one destination takes. It points into itself, so it must not move,
+ * and into the connector. It needs no freeing. */
+struct approach {
+    struct opening_settings settings;
+    struct host_port origin;
+    struct audit_policy policy;
+    struct layers layers;
+    struct forward_proxy proxy;
+    struct enforcement enforcement;
+    struct second_approach second;
+    const struct options *options;
+};
+
+/* The one step from options, tightened by the policy, to the settings of a connection. */
+MUST_CHECK bool connector_approach(struct connector *connector,
+                                   const struct destination *destination, struct approach *approach,
+                                   struct error *error);
+
+/* Whether the policy lets `destination` have this verdict. */
+bool connector_allows(struct connector *connector, const struct destination *destination,
+                      enum verdict verdict);
+
+/* As ruling_explain(), for a failure on the way to `destination`. */
+void connector_explain(struct connector *connector, const struct destination *destination,
+                       const struct path *path, struct error *error);
+
+/* As pool_exchange_unbuffered(), on the sessions that are kept for `destination`. NULL on failure.
+ */
+struct exchange *connector_exchange(struct connector *connector,
+                                    const struct destination *destination, struct error *error);
+/* Closes such an exchange. Its sessions are closed too, unless they are `reusable`. */
+void connector_finish(struct connector *connector, const struct destination *destination,
+                      struct exchange *exchange, bool reusable);

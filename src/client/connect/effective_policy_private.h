@@ -1,0 +1,39 @@
+/* What a ruling holds. Private to this folder. */
+#pragma once
+
+#include "client/connect/effective_policy.h"
+#include "client/connect/policy_anchors.h"
+#include "client/connect/policy_route.h"
+#include "client/policy/parameters.h"
+
+struct ruling {
+    struct ruling *next;
+    const struct options *options;
+    struct demands demands;
+
+    struct tls_policy tls;
+    struct tls_context *context; /* NULL if the rules leave the user's offer as it is */
+    struct narrowers narrowers;
+
+    struct layers layers;
+    struct tls_context *layer_contexts[EXTRA_LAYERS_MAX]; /* as `context` */
+    const struct rule *suppliers[EXTRA_LAYERS_MAX];       /* NULL for a layer of the user's */
+
+    struct vetting vetting;
+    struct imposed_route route;
+
+    const char **required; /* the names of every `require`, in no order */
+    size_t required_count;
+};
+
+/* Holds the path to each rule. It is asked before the inner layers are built, and after. */
+MUST_CHECK bool ruling_judge(const struct ruling *ruling, const struct path *path,
+                             struct error *error);
+
+/* The same for a second path, which carries no content. */
+MUST_CHECK bool ruling_judge_second(const void *context, const struct path *path,
+                                    struct error *error);
+
+/* Holds a path that has passed to the policy's known origins, and may write to them. */
+MUST_CHECK bool ruling_remember(const struct ruling *ruling, const struct host_port *origin,
+                                const struct path *path, struct error *error);

@@ -1,0 +1,227 @@
+#include "client/connect/policy_anchors.h"
+
+#include "client/connect/revocation.h"
+#include "common/pki/revocation.h"
+
+struct loading {
+    struct vetting *vetting;
+    const struct demands *demands;
+    const struct options *options;
+    const struct layers *layers;
+    const struct rule *const *suppliers;
+    struct error *error;
+};
+
+/* The files of a store. Without any, it is the system's for an origin and empty for a middlebox. */
+struct sources {
+    const char *const *paths;
+    size_t count;
+    const struct rule *rule; /* NULL for the user's */
+};
+
+static const struct layer *layer_of(const struct loading *loading, size_t subject)
+{
+    return subject < SUBJECT_FIRST_LAYER ? NULL
+                                         : &loading->layers->items[subject - SUBJECT_FIRST_LAYER];
+}
+
+static bool is_middlebox(const struct loading *loading, size_t subject)
+{
+    const struct layer *layer = layer_of(loading, subject);
+    return layer ? layer->name != NULL : subject == SUBJECT_MIDDLEBOXES;
+}
+
+static struct sources sources_of(const struct rule *rule)
+{
+    return (struct sources){rule->texts, rule->count, rule};
+}
+
+/* A layer that the file itself supplies with a `ca` needs no other anchors from that file. */
+static const struct rule *anchor_rule(const struct loading *loading, size_t file, size_t subject)
+{
+    const struct rule *const *of = loading->demands->files[file].of;
+    const struct layer *layer = layer_of(loading, subject);
+    if (layer && layer->ca && of[RULE_LAYERS] &&
+        loading->suppliers[subject - SUBJECT_FIRST_LAYER] == of[RULE_LAYERS])
+        return NULL;
+    if (layer && of[RULE_LAYER_CA])
+        return of[RULE_LAYER_CA];
+    return of[is_middlebox(loading, subject) ? RULE_MIDDLEBOX_CA : RULE_ORIGIN_CA];
+}
+
+/* What the handshake verifies against: the user's anchors if any are named, else the policy's. */
+static struct sources first_sources(const struct loading *loading, size_t subject)
+{
+    const struct options *options = loading->options;
+    const struct layer *layer = layer_of(loading, subject);
+    const struct rule *rule = layer ? demands_first(loading->demands, RULE_LAYER_CA) : NULL;
+    if (layer && layer->ca)
+        return (struct sources){&layer->ca, 1, loading->suppliers[subject - SUBJECT_FIRST_LAYER]};
+    if (rule)
+        return sources_of(rule);
+    bool middlebox = is_middlebox(loading, subject);
+    if (middlebox && options->middlebox_cas.count)
+        return (struct sources){(const char *const *)options->middlebox_cas.items,
+                                options->middlebox_cas.count, NULL};
+    if (!middlebox && options->cacert)
+        return (struct sources){&options->cacert, 1, NULL};
+    rule = demands_first(loading->demands, middlebox ? RULE_MIDDLEBOX_CA : RULE_ORIGIN_CA);
+    return rule ? sources_of(rule) : (struct sources){0};
+}
+
+static bool load_store(struct sources sources, struct opinion *opinion, struct error *error)
+{
+    opinion->rule = sources.rule;
+    opinion->anchors =
+        sources.count ? anchors_load(sources.paths[0], error) : anchors_system(error);
+    bool ok = opinion->anchors;
+    for (size_t i = 1; ok && i < sources.count; i++)
+        ok = anchors_add(opinion->anchors, sources.paths[i], error);
+    return ok || (sources.rule && rule_cite(sources.rule, error));
+}
+
+static bool load_first(const struct loading *loading, size_t subject)
+{
+    struct opinion *first = &loading->vetting->first[subject];
+    const struct layer *layer = layer_of(loading, subject);
+    struct sources sources = first_sources(loading, subject);
+    bool staples = subject == SUBJECT_ORIGIN && demands_on(loading->demands, RULE_CERT_STATUS);
+    first->rule = sources.rule;
+    if (layer && (layer->ca || !demands_first(loading->demands, RULE_LAYER_CA)))
+        return true;
+    if (!sources.rule && !staples)
+        return true;
+    if (!load_store(sources, first, loading->error))
+        return false;
+    if (staples)
+        anchors_demand_staples(first->anchors);
+    return true;
+}
+
+/* The lists get a store of their own, so that no list of the user's can supersede them. */
+static bool load_unrevoked(const struct loading *loading, size_t file, size_t subject,
+                           const STACK_OF(X509_CRL) * lists)
+{
+    struct opinion *opinion = &loading->vetting->unrevoked[file][subject];
+    const struct rule *rule = anchor_rule(loading, file, subject);
+    struct sources sources = rule ? sources_of(rule) : first_sources(loading, subject);
+    bool middlebox = is_middlebox(loading, subject);
+    if (middlebox && !sources.count)
+        return true;
+    if (!load_store(sources, opinion, loading->error))
+        return false;
+    opinion->rule = loading->demands->files[file].of[RULE_CRLS];
+    return anchors_add_crls(opinion->anchors, lists, !middlebox, loading->error) ||
+           rule_cite(opinion->rule, loading->error);
+}
+
+static bool load_file(const struct loading *loading, size_t file, size_t subjects)
+{
+    const struct rule *crls = rule_on(&loading->demands->files[file], RULE_CRLS);
+    STACK_OF(X509_CRL) *lists = NULL;
+    bool ok = true;
+    for (size_t i = 0; ok && crls && i < crls->count; i++)
+        ok = crls_load(&lists, crls->texts[i], loading->error) || rule_cite(crls, loading->error);
+    for (size_t subject = 0; ok && subject < subjects; subject++) {
+        const struct rule *rule = anchor_rule(loading, file, subject);
+        struct opinion *opinion = &loading->vetting->anchored[file][subject];
+        ok = (!rule || load_store(sources_of(rule), opinion, loading->error)) &&
+             (!crls || load_unrevoked(loading, file, subject, lists));
+    }
+    crls_free(lists);
+    return ok;
+}
+
+/* The user's --crlfile and --cert-status hold for the stores that take the place of the user's. */
+static bool pass_on_revocation(const struct loading *loading)
+{
+    const struct opinion *first = loading->vetting->first;
+    struct layers layers = *loading->layers;
+    for (size_t i = 0; i < layers.count; i++)
+        if (!first[SUBJECT_FIRST_LAYER + i].rule)
+            layers.items[i].anchors = NULL;
+    struct audit_policy policy = {
+        .origin_anchors = first[SUBJECT_ORIGIN].anchors,
+        .middlebox_anchors = first[SUBJECT_MIDDLEBOXES].anchors,
+    };
+    return revocation_apply(loading->options, &policy, loading->error) &&
+           revocation_apply_layers(loading->options, &layers, loading->error);
+}
+
+bool vetting_load(struct vetting *vetting, const struct demands *demands,
+                  const struct options *options, struct layers *layers,
+                  const struct rule *const *suppliers, struct error *error)
+{
+    const struct loading loading = {vetting, demands, options, layers, suppliers, error};
+    size_t subjects = SUBJECT_FIRST_LAYER + layers->count;
+    if (!demands->count)
+        return true;
+    for (size_t subject = 0; subject < subjects; subject++)
+        if (!load_first(&loading, subject))
+            return false;
+    for (size_t i = 0; i < layers->count; i++)
+        if (vetting->first[SUBJECT_FIRST_LAYER + i].anchors)
+            layers->items[i].anchors = vetting->first[SUBJECT_FIRST_LAYER + i].anchors;
+    for (size_t file = 0; file < demands->count; file++)
+        if (!load_file(&loading, file, subjects))
+            return false;
+    return pass_on_revocation(&loading);
+}
+
+static bool ask(const struct opinion *opinion, const struct identity *identity, enum usage usage,
+                const char *origin, struct error *error)
+{
+    if (!opinion->anchors)
+        return true;
+    struct identity *verified =
+        anchors_verify(opinion->anchors, identity->chain, usage, origin, error);
+    bool ok = verified;
+    identity_release(verified);
+    return ok || rule_cite(opinion->rule, error);
+}
+
+static bool ask_all(const struct vetting *vetting, size_t subject, const struct identity *identity,
+                    enum usage usage, const char *origin, struct error *error)
+{
+    for (size_t file = 0; file < POLICY_FILES_MAX; file++)
+        if (!ask(&vetting->anchored[file][subject], identity, usage, origin, error) ||
+            !ask(&vetting->unrevoked[file][subject], identity, usage, origin, error))
+            return false;
+    return true;
+}
+
+bool vetting_check(const struct vetting *vetting, const struct path *path, struct error *error)
+{
+    const char *origin = path->origin;
+    for (size_t i = 1; i < path->count; i++) {
+        const struct party *party = &path->parties[i];
+        bool server = party->role == ROLE_SERVER;
+        if (!ask_all(vetting, server ? SUBJECT_ORIGIN : SUBJECT_MIDDLEBOXES, party->identity,
+                     server ? USAGE_ORIGIN : USAGE_MIDDLEBOX, origin, error)) {
+            error->suspects = server ? 0 : suspects_between(i, i);
+            return false;
+        }
+    }
+    if (path->beyond.present &&
+        !ask_all(vetting, SUBJECT_ORIGIN, path->beyond.identity, USAGE_ORIGIN, origin, error))
+        return false;
+    for (size_t i = 0; i < path->layers.count; i++) {
+        const struct layer_facts *layer = &path->layers.items[i];
+        if (!ask_all(vetting, SUBJECT_FIRST_LAYER + i, layer->server,
+                     layer->outer ? USAGE_MIDDLEBOX : USAGE_ORIGIN, origin, error))
+            return false;
+    }
+    return true;
+}
+
+void vetting_clear(struct vetting *vetting)
+{
+    for (size_t subject = 0; subject < SUBJECTS_MAX; subject++) {
+        anchors_free(vetting->first[subject].anchors);
+        for (size_t file = 0; file < POLICY_FILES_MAX; file++) {
+            anchors_free(vetting->anchored[file][subject].anchors);
+            anchors_free(vetting->unrevoked[file][subject].anchors);
+        }
+    }
+    *vetting = (struct vetting){0};
+}

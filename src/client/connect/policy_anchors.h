@@ -1,0 +1,38 @@
+/* The rules on anchors and revocation. Stores are never merged, since that would widen them: the
+ * handshake verifies against one, and then each rule has the chain verified against its own. */
+#pragma once
+
+#include "client/cli/options.h"
+#include "client/policy/policy.h"
+
+/* Whose certificate is meant: the origin's, every middlebox's, or that of one layer. */
+enum {
+    SUBJECT_ORIGIN,
+    SUBJECT_MIDDLEBOXES,
+    SUBJECT_FIRST_LAYER,
+    SUBJECTS_MAX = SUBJECT_FIRST_LAYER + EXTRA_LAYERS_MAX,
+};
+
+struct opinion {
+    struct anchors *anchors; /* NULL if there is no rule */
+    const struct rule *rule;
+};
+
+/* Zeroed is empty. */
+struct vetting {
+    /* For the handshake, in place of the user's; with the rule, if they are the policy's. */
+    struct opinion first[SUBJECTS_MAX];
+    struct opinion anchored[POLICY_FILES_MAX][SUBJECTS_MAX];
+    struct opinion unrevoked[POLICY_FILES_MAX][SUBJECTS_MAX];
+};
+
+/* Loads the stores, and gives `layers` those that they lack. `suppliers` has, for each layer, the
+ * rule that supplied it or NULL. Call vetting_clear() whatever the result. */
+MUST_CHECK bool vetting_load(struct vetting *vetting, const struct demands *demands,
+                             const struct options *options, struct layers *layers,
+                             const struct rule *const *suppliers, struct error *error);
+
+MUST_CHECK bool vetting_check(const struct vetting *vetting, const struct path *path,
+                              struct error *error);
+
+void vetting_clear(struct vetting *vetting);

@@ -1,0 +1,220 @@
+/* Holds a path to the rules, and tells which rule a failure is due to. */
+#include "client/connect/effective_policy_private.h"
+#include "common/audit/handshake/path_check.h"
+
+/* With the one beyond a gateway. */
+static size_t segment_count(const struct path *path)
+{
+    return path->count - 1 + path->beyond.present;
+}
+
+static const struct tls_params *segment_at(const struct path *path, size_t index)
+{
+    return index + 1 < path->count ? &path->segments[index] : &path->beyond.segment;
+}
+
+static const struct rule *refuser_of_parameters(const struct demands *demands,
+                                                const struct path *path, struct error *error)
+{
+    const struct rule *rule = NULL;
+    for (size_t i = 0; !rule && i < segment_count(path); i++)
+        if ((rule = parameters_refuser(demands, segment_at(path, i), error)))
+            error_prefix(error, "segment %zu", i + 1);
+    for (size_t i = 0; !rule && i < path->layers.count; i++)
+        if ((rule = parameters_refuser(demands, &path->layers.items[i].params, error)))
+            error_prefix(error, "item %zu of layers", i + 1);
+    return rule;
+}
+
+static bool check_parameters(const struct demands *demands, const struct path *path,
+                             struct error *error)
+{
+    const struct rule *rule = refuser_of_parameters(demands, path, error);
+    return !rule || rule_cite(rule, error);
+}
+
+static bool check_verdict(const struct demands *demands, const struct path *path,
+                          struct error *error)
+{
+    const struct rule *rule = demands_against(demands, path->verdict);
+    if (!rule)
+        return true;
+    error_set(error, CHECK_VERDICT, "the verdict %s is not allowed", verdict_name(path->verdict));
+    return rule_cite(rule, error);
+}
+
+static bool check_distinct(const struct demands *demands, const struct path *path,
+                           struct error *error)
+{
+    const struct rule *rule = demands_on(demands, RULE_DISTINCT_SUITES);
+    for (size_t i = 1; rule && i < segment_count(path); i++) {
+        for (size_t k = 0; k < i; k++) {
+            char spare[TLS_NAME_SIZE];
+            if (segment_at(path, i)->suite != segment_at(path, k)->suite)
+                continue;
+            error_set(error, CHECK_DISTINCT_SUITES, "segment %zu shares %s with segment %zu", i + 1,
+                      tls_suite_name(segment_at(path, i)->suite, spare), k + 1);
+            return rule_cite(rule, error);
+        }
+    }
+    return true;
+}
+
+/* A party that our anchors do not accept could speak to us without passing through those after. */
+static bool check_required(const struct rule *rule, const struct path *path, struct error *error)
+{
+    size_t found = 0;
+    for (size_t i = 1; i < path->count && found < rule->count; i++) {
+        if (path->parties[i].trust != TRUST_ANCHOR)
+            break;
+        found += party_is_middlebox(&path->parties[i], rule->texts[found]);
+    }
+    if (found == rule->count)
+        return true;
+    error_set(error, CHECK_PATH, "the required middlebox %s is missing or out of place",
+              rule->texts[found]);
+    return rule_cite(rule, error);
+}
+
+static bool check_depth(const struct ruling *ruling, const struct rule *rule,
+                        const struct path *path, struct error *error)
+{
+    const struct layers *planned = &ruling->layers;
+    size_t built = path->layers.count;
+    size_t depth = 1 + (built == planned->outer ? planned->count : built);
+    if (depth >= rule->number)
+        return true;
+    error_set(error, CHECK_LAYERS, "%u layers are required, not %zu", (unsigned)rule->number,
+              depth);
+    return rule_cite(rule, error);
+}
+
+bool ruling_judge(const struct ruling *ruling, const struct path *path, struct error *error)
+{
+    const struct demands *demands = &ruling->demands;
+    if (!check_verdict(demands, path, error) || !vetting_check(&ruling->vetting, path, error) ||
+        !check_parameters(demands, path, error) || !check_distinct(demands, path, error))
+        return false;
+    for (size_t i = 0; i < demands->count; i++) {
+        const struct rule *const *of = demands->files[i].of;
+        if (of[RULE_PINS] && !pins_check(of[RULE_PINS]->pins, path, error))
+            return rule_cite(of[RULE_PINS], error);
+        if ((of[RULE_REQUIRE] && !check_required(of[RULE_REQUIRE], path, error)) ||
+            (of[RULE_MIN_LAYERS] && !check_depth(ruling, of[RULE_MIN_LAYERS], path, error)))
+            return false;
+    }
+    return true;
+}
+
+bool ruling_judge_second(const void *context, const struct path *path, struct error *error)
+{
+    const struct ruling *ruling = context;
+    return vetting_check(&ruling->vetting, path, error) &&
+           check_parameters(&ruling->demands, path, error);
+}
+
+static bool consult_known(const struct ruling *ruling, const struct host_port *origin,
+                          const struct path *path, bool learns, struct error *error)
+{
+    for (size_t i = 0; i < ruling->demands.count; i++) {
+        const struct rules *rules = &ruling->demands.files[i];
+        const struct rule *rule = rule_on(rules, RULE_KNOWN_ORIGINS);
+        if (!rule)
+            continue;
+        const struct rule *remember = rules->of[RULE_REMEMBER];
+        /* The user chooses the URL's port and where the first path goes, so neither may help. */
+        struct known_origins known = {
+            .file = rule->value,
+            .remember = remember ? (enum remember)remember->number : REMEMBER_ALL,
+            .second_path_counts = route_rule(rules) && path->routes_differ,
+            .any_port = true,
+            .quiet = ruling->options->known.quiet,
+        };
+        if (!(learns ? known_origins_learn : known_origins_check)(&known, origin, path, error)) {
+            if (route_rule(rules) && path->confirmed && !path->routes_differ)
+                error_prefix(error, "both paths took the same route");
+            return rule_cite(rule, error);
+        }
+    }
+    return true;
+}
+
+bool ruling_remember(const struct ruling *ruling, const struct host_port *origin,
+                     const struct path *path, struct error *error)
+{
+    const struct options *options = ruling->options;
+    if (!demands_on(&ruling->demands, RULE_KNOWN_ORIGINS))
+        return true;
+    /* Nothing is learned of a path that a later check or an inner layer may yet refuse. */
+    return consult_known(ruling, origin, path, false, error) &&
+           pins_check(&options->pins, path, error) &&
+           known_origins_check(&options->known, origin, path, error) &&
+           (path->layers.count < ruling->layers.count ||
+            consult_known(ruling, origin, path, true, error));
+}
+
+static const struct rule *against_ending(const struct demands *demands, const struct path *path)
+{
+    bool gateway = path->parties[path->count - 1].role == ROLE_GATEWAY;
+    return demands_against(demands, gateway ? VERDICT_PARTIAL : VERDICT_PLAIN);
+}
+
+/* The rule that chose the anchors which refused a certificate in a handshake. */
+static const struct rule *behind_anchors(const struct ruling *ruling, const struct path *path,
+                                         const struct error *error)
+{
+    const struct opinion *first = ruling->vetting.first;
+    size_t built = path ? path->layers.count : 0;
+    if (error->details & ERROR_IN_LAYER)
+        return built < EXTRA_LAYERS_MAX ? first[SUBJECT_FIRST_LAYER + built].rule : NULL;
+    if (error->check == CHECK_MIDDLEBOX_CERTIFICATE)
+        return first[SUBJECT_MIDDLEBOXES].rule;
+    const struct rule *status = demands_on(&ruling->demands, RULE_CERT_STATUS);
+    return status && error->details & ERROR_STAPLE ? status : first[SUBJECT_ORIGIN].rule;
+}
+
+static const struct rule *cause_of(const struct ruling *ruling, const struct path *path,
+                                   const struct error *error)
+{
+    const struct demands *demands = &ruling->demands;
+    bool known = path && path->count, hint = error->reporter[0];
+    struct error ignored;
+    switch (error->check) {
+    case CHECK_VERDICT:
+        return known && !hint ? against_ending(demands, path) : NULL;
+    case CHECK_SEGMENT_POLICY:
+        return known ? refuser_of_parameters(demands, path, &ignored) : NULL;
+    case CHECK_ORIGIN_CERTIFICATE:
+    case CHECK_MIDDLEBOX_CERTIFICATE:
+        return hint ? NULL : behind_anchors(ruling, path, error);
+    case CHECK_PATH:
+        return known && !hint && path_find_outdated(path) < path->count
+                   ? demands_on(demands, RULE_REQUIRE_CURRENT)
+                   : NULL;
+    case CHECK_READ_ONLY:
+        return demands_on(demands, RULE_READ_ONLY);
+    case CHECK_WITNESS:
+        return demands_on(demands, RULE_WITNESS);
+    case CHECK_RECORD_SOURCE:
+        return error->details & ERROR_SKIPS_REQUIRED ? demands_on(demands, RULE_REQUIRE) : NULL;
+    case CHECK_SECOND_PATH:
+        return ruling->route.rule;
+    case CHECK_LAYERS:
+        return demands_first(demands, RULE_LAYERS);
+    default:
+        return NULL;
+    }
+}
+
+void ruling_explain(const struct ruling *ruling, const struct path *path, struct error *error)
+{
+    if (error->details & ERROR_BY_RULE)
+        return;
+    const struct rule *rule = cause_of(ruling, path, error);
+    if (rule)
+        rule_cite(rule, error);
+
+    /* A peer does not say what it missed in an offer, so each rule that narrowed it is named. */
+    for (size_t i = 0; error->check == CHECK_TLS && i < ruling->narrowers.count; i++)
+        rule_cite(ruling->narrowers.rules[i], error);
+}

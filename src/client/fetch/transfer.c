@@ -1,0 +1,434 @@
+#include "client/fetch/transfer.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#include "client/fetch/delivery.h"
+#include "client/fetch/redirects.h"
+#include "client/fetch/resume.h"
+#include "client/fetch/retry.h"
+#include "client/ui/blocking.h"
+
+enum {
+    DISCARD_MAX = 1024 * 1024 /* of a body that is not wanted, read to keep the connection */
+};
+
+enum state {
+    STATE_START,
+    STATE_PAUSE, /* before a retry */
+    STATE_TRY,
+    STATE_REQUEST,
+    STATE_RESPONSE,
+    STATE_REPORT, /* an exchange is over */
+};
+
+/* What follows the exchange. */
+enum sequel {
+    SEQUEL_NONE,
+    SEQUEL_REDIRECT,
+    SEQUEL_RESTART, /* the same request, for the whole body */
+    SEQUEL_RETRY,
+};
+
+struct transfer {
+    struct task task;
+    struct task *owner;
+    enum state state;
+    struct transfer_settings settings;
+    const struct options *options;
+    char remote_name[sizeof "./" + NAME_MAX];
+
+    struct course course;
+    struct resume resume;
+    struct delivery delivery;
+    struct deadline limit; /* of the try, or of the pause before it */
+    uint64_t retries, delay_ms;
+    bool acted; /* a request that is not idempotent may have reached a peer */
+
+    /* Of the exchange. */
+    struct call call;
+    unsigned status;
+    bool wanted; /* its body goes to the output */
+    uint64_t discarded;
+    const char *unfollowed; /* why -L does not follow its redirect */
+    enum sequel sequel;
+    struct error error;
+};
+
+/* The name is taken as it was typed, so no server has a say in it. */
+static bool take_remote_name(struct transfer *transfer)
+{
+    struct span rest = transfer->course.first.target, path = span_split(&rest, '?');
+    size_t start = path.len;
+    while (path.data[start - 1] != '/')
+        start--;
+    struct span name = span_after(path, start);
+    if (!name.len || name.len > NAME_MAX)
+        return fail(&transfer->error, CHECK_OUTPUT,
+                    "-O: the URL does not end in a file name; use -o FILE");
+    snprintf(transfer->remote_name, sizeof transfer->remote_name, "%s%.*s",
+             span_is(name, "-") ? "./" : "", SPAN_ARGS(name));
+    transfer->delivery.output.path = transfer->remote_name;
+    return true;
+}
+
+/* Each state's function returns the next state, which is its own in order to wait. */
+
+static enum state run_start(struct transfer *transfer)
+{
+    const char *output = transfer->settings.output;
+    bool ok = url_parse(transfer->settings.url, &transfer->course.first, &transfer->error) &&
+              (!output || output[0] || take_remote_name(transfer));
+    return ok ? STATE_TRY : STATE_REPORT;
+}
+
+static enum state run_pause(struct transfer *transfer)
+{
+    return transfer->limit.passed ? STATE_TRY : STATE_PAUSE;
+}
+
+static void set_limit(struct transfer *transfer, uint64_t milliseconds)
+{
+    /* The loop's clock stood still while output was blocked. */
+    uv_update_time(loop_uv());
+    deadline_clear(&transfer->limit);
+    if (milliseconds)
+        deadline_set(&transfer->limit, &transfer->task, milliseconds);
+}
+
+static enum state run_try(struct transfer *transfer)
+{
+    uint64_t limit = transfer->options->max_time_ms;
+    struct output *output = &transfer->delivery.output;
+    set_limit(transfer, limit);
+    output->until = limit ? blocking_now() + limit : 0;
+    course_reset(&transfer->course);
+    return resume_plan(&transfer->resume, transfer->options, buf_span(&transfer->course.first.text),
+                       output, &transfer->error)
+               ? STATE_REQUEST
+               : STATE_REPORT;
+}
+
+static void put_defaults(const struct transfer *transfer, const struct upload *body,
+                         struct buf *fields)
+{
+    const char *range = transfer->options->range;
+    uint64_t length;
+    resume_put_fields(&transfer->resume, fields);
+    if (range) {
+        buf_put_block(fields, 2, span_text("range"));
+        struct block value = buf_open_block(fields, 2);
+        buf_printf(fields, "bytes=%s%s", range, strchr(range, '-') ? "" : "-");
+        buf_close_block(fields, value);
+    }
+    fields_add_text(fields, "user-agent", "hopseal/" HOPSEAL_VERSION);
+    fields_add_text(fields, "accept", "*/*");
+    if (body && upload_length(body, &length))
+        fields_add_number(fields, "content-length", length);
+    if (body)
+        fields_add_text(fields, "content-type", "application/x-www-form-urlencoded");
+}
+
+static enum state run_request(struct transfer *transfer)
+{
+    const struct options *options = transfer->options;
+    const struct course *course = &transfer->course;
+    struct upload *body = course_has_body(course, options) ? transfer->settings.upload : NULL;
+    if (body && !upload_rewind(body, &transfer->error))
+        return STATE_REPORT;
+    struct buf defaults = {0};
+    put_defaults(transfer, body, &defaults);
+    struct outline outline = {
+        .method = course_method(course, options),
+        .url = course_url(course),
+        .userinfo = course_userinfo(course),
+        .defaults = buf_span(&defaults),
+        .foreign = course_is_foreign(course),
+    };
+    transfer->call = (struct call){
+        .owner = &transfer->task,
+        .connector = transfer->settings.connector,
+        .destination = {outline.url->origin, .anonymous = outline.foreign},
+        .body = body,
+        .headers = outline.foreign ? NULL : &options->headers,
+        .idempotent = method_is_idempotent(span_text(outline.method)),
+    };
+    bool ok = defaults.failed ? fail_memory(&transfer->error)
+                              : request_head(&transfer->call.head, &outline, &options->headers,
+                                             &transfer->error);
+    buf_clear(&defaults);
+    return ok ? STATE_RESPONSE : STATE_REPORT;
+}
+
+/* For a transient failure. `fields` are those of the response, if that is the failure. */
+static bool plan_retry(struct transfer *transfer, struct span fields)
+{
+    const struct call *call = &transfer->call;
+    struct upload *upload = transfer->settings.upload;
+    if (transfer->retries == transfer->options->retries || transfer->acted ||
+        (call->sent && !call->idempotent) || !output_can_rewind(&transfer->delivery.output) ||
+        (upload && !upload_can_rewind(upload)))
+        return false;
+    transfer->delay_ms = retry_delay_ms(transfer->options, transfer->retries, fields, time(NULL));
+    if (transfer->delay_ms > RETRY_AFTER_MAX_MS)
+        return false;
+    transfer->sequel = SEQUEL_RETRY;
+    return true;
+}
+
+static bool print_fields(struct transfer *transfer, unsigned status, struct span fields)
+{
+    return delivery_fields(&transfer->delivery, pool_exchange_protocol(transfer->call.exchange),
+                           status, fields, &transfer->error);
+}
+
+static bool fail_status(struct transfer *transfer)
+{
+    const char *reason = status_reason(transfer->status);
+    return fail(&transfer->error, CHECK_STATUS, "the response has status %u%s%s", transfer->status,
+                reason[0] ? " " : "", reason);
+}
+
+/* The name of the middlebox whose answer the response is, or NULL. */
+static const char *answerer_of(const struct transfer *transfer)
+{
+    struct report report = {.status = transfer->status};
+    report_describe(&report, transfer->call.exchange);
+    size_t position = report_answerer(&report);
+    return position ? path_party_name(report.path, position) : NULL;
+}
+
+/* A middlebox's answer is never the content that was asked for, nor the rest of it. */
+static bool judge_answer(struct transfer *transfer, const char *answerer)
+{
+    if (transfer->options->fail)
+        return fail(&transfer->error, CHECK_STATUS, "the response has status %u, and is from %s",
+                    transfer->status, answerer);
+    return !transfer->resume.offset ||
+           fail(&transfer->error, CHECK_RESUME,
+                "cannot continue at %" PRIu64 ": the response has status %u, and is from %s",
+                transfer->resume.offset, transfer->status, answerer);
+}
+
+/* Decides what becomes of the response. False ends the exchange. */
+static bool take_final_head(struct transfer *transfer, const struct head *head, struct span fields)
+{
+    const struct options *options = transfer->options;
+    unsigned status = transfer->status = head->status;
+    if (retry_status_is_transient(status) && plan_retry(transfer, fields))
+        return false;
+    if (!print_fields(transfer, status, fields))
+        return false;
+    struct span location = redirect_location(options, status, fields);
+    const char *answerer = answerer_of(transfer);
+    if (location.len) {
+        if (!course_plan(&transfer->course, options, location, &transfer->error))
+            return false;
+        transfer->unfollowed = answerer ? course_objection(&transfer->course, options) : NULL;
+        if (!transfer->unfollowed) {
+            transfer->sequel = SEQUEL_REDIRECT;
+            return true;
+        }
+    }
+    if (answerer && !judge_answer(transfer, answerer))
+        return false;
+    if (options->fail && status >= 400 && !(status == 416 && transfer->resume.offset))
+        return fail_status(transfer);
+    /* Only now, past any redirects, is it known whose rules the part is under. */
+    bool allowed = connector_allows(transfer->settings.connector, &transfer->call.destination,
+                                    transfer->resume.verdict);
+    enum resumption resumption = resume_judge(&transfer->resume, allowed, status, fields,
+                                              &transfer->delivery.output, &transfer->error);
+    if (resumption == RESUME_RESTART)
+        transfer->sequel = SEQUEL_RESTART;
+    transfer->wanted = resumption == RESUME_WRITE && !options->head;
+    delivery_expect(&transfer->delivery, head->length);
+    return resumption == RESUME_WRITE || resumption == RESUME_WHOLE;
+}
+
+static bool take_data(struct transfer *transfer, const struct part *part)
+{
+    if (!transfer->wanted) {
+        transfer->discarded += part->payload.len;
+        return transfer->discarded <= DISCARD_MAX || !transfer->sequel;
+    }
+    if (!delivery_data(&transfer->delivery, part->payload, &transfer->error))
+        return false;
+
+    /* Only a part that is the start of what a GET of the URL gives can be continued. */
+    const struct options *options = transfer->options;
+    if (!part->end && part->payload.len && !options->include && !options->data.count &&
+        !options->method) {
+        struct report report = {0};
+        report_describe(&report, transfer->call.exchange);
+        resume_keep_note(&transfer->resume, buf_span(&transfer->course.first.text), &report,
+                         &transfer->delivery.output);
+    }
+    return true;
+}
+
+static bool take_part(struct transfer *transfer, const struct part *part)
+{
+    if (part->type == PART_DATA)
+        return take_data(transfer, part);
+    if (part->type == PART_TRAILERS)
+        return print_fields(transfer, 0, part->payload);
+    struct head head;
+    if (!head_parse(part->payload, DIRECTION_RESPONSE, &head, &transfer->error))
+        return false;
+    return head.status >= 200 ? take_final_head(transfer, &head, part->payload)
+                              : print_fields(transfer, head.status, part->payload);
+}
+
+static void time_out(struct transfer *transfer)
+{
+    double seconds = (double)transfer->options->max_time_ms / 1000;
+    if (transfer->status)
+        error_set(&transfer->error, CHECK_TIMEOUT,
+                  "timed out after %g s, with %" PRIu64 " bytes received", seconds,
+                  transfer->delivery.bytes);
+    else
+        error_set(&transfer->error, CHECK_TIMEOUT, "timed out after %g s, %s %s", seconds,
+                  transfer->call.sent ? "waiting for a response from" : "connecting to",
+                  course_url(&transfer->course)->origin.host);
+}
+
+static enum state run_response(struct transfer *transfer)
+{
+    struct part part;
+    enum io result;
+    while ((result = call_read(&transfer->call, &part, &transfer->error)) == IO_OK) {
+        if (!take_part(transfer, &part) ||
+            (part.end && !transfer->sequel &&
+             !output_commit(&transfer->delivery.output, &transfer->error)))
+            return STATE_REPORT;
+
+        /* After anything but a success, the rest of the request is not wanted. */
+        if (part.end && transfer->status >= 300)
+            return STATE_REPORT;
+    }
+    if (result == IO_WAIT && !transfer->limit.passed) {
+        delivery_redraw(&transfer->delivery);
+        return STATE_RESPONSE;
+    }
+    if (result == IO_WAIT)
+        time_out(transfer);
+    return STATE_REPORT;
+}
+
+static void end_exchange(struct transfer *transfer)
+{
+    const struct options *options = transfer->options;
+    enum check check = transfer->error.check;
+    if (check) {
+        transfer->sequel = SEQUEL_NONE;
+        if (retry_error_is_transient(options, check))
+            plan_retry(transfer, span_of(NULL, 0));
+    }
+    delivery_pause(&transfer->delivery, options->verbose || (check && !options->silent));
+    if (!transfer->sequel)
+        delivery_close(&transfer->delivery);
+    task_wake(transfer->owner);
+}
+
+static void run(struct task *task)
+{
+    static enum state (*const states[])(struct transfer *) = {
+        [STATE_START] = run_start,     [STATE_PAUSE] = run_pause,       [STATE_TRY] = run_try,
+        [STATE_REQUEST] = run_request, [STATE_RESPONSE] = run_response,
+    };
+    struct transfer *transfer = CONTAINER_OF(task, struct transfer, task);
+    if (transfer->state == STATE_REPORT)
+        return;
+    enum state before;
+    do {
+        before = transfer->state;
+        transfer->state = states[before](transfer);
+    } while (transfer->state != before && transfer->state != STATE_REPORT);
+    if (transfer->state == STATE_REPORT)
+        end_exchange(transfer);
+}
+
+struct transfer *transfer_start(const struct transfer_settings *settings, struct task *owner)
+{
+    struct transfer *transfer = malloc(sizeof *transfer);
+    if (!transfer)
+        return NULL;
+    *transfer = (struct transfer){
+        .task = {.run = run},
+        .owner = owner,
+        .settings = *settings,
+        .options = settings->options,
+        .delivery = {settings->options, &transfer->task, .output = output_of(settings->output, 0)},
+    };
+    task_wake(&transfer->task);
+    return transfer;
+}
+
+bool transfer_poll(const struct transfer *transfer, struct report *report)
+{
+    if (transfer->state != STATE_REPORT)
+        return false;
+    *report = (struct report){
+        .method = span_text(course_method(&transfer->course, transfer->options)),
+        .url = buf_span(&course_url(&transfer->course)->text),
+        .status = transfer->status,
+        .bytes = transfer->delivery.bytes,
+        .error = transfer->error.check ? &transfer->error : NULL,
+    };
+    report_describe(report, transfer->call.exchange);
+    return true;
+}
+
+bool transfer_is_over(const struct transfer *transfer)
+{
+    return !transfer->sequel;
+}
+
+const char *transfer_unfollowed(const struct transfer *transfer)
+{
+    return transfer->unfollowed;
+}
+
+static void start_pause(struct transfer *transfer)
+{
+    char text[ERROR_TEXT_SIZE];
+    uint64_t left = transfer->options->retries - transfer->retries++;
+    if (!transfer->error.check)
+        fail_status(transfer);
+    if (!transfer->options->silent)
+        fprintf(stderr, "hopseal-client: warning: %s; will retry in %g s (%" PRIu64 " left)\n",
+                error_text(&transfer->error, text), (double)transfer->delay_ms / 1000, left);
+    set_limit(transfer, transfer->delay_ms);
+}
+
+void transfer_go_on(struct transfer *transfer)
+{
+    transfer->acted |= transfer->call.sent && !transfer->call.idempotent;
+    call_clear(&transfer->call, transfer->error.check);
+    if (transfer->sequel == SEQUEL_REDIRECT)
+        course_follow(&transfer->course, transfer->status);
+    if (transfer->sequel == SEQUEL_RETRY)
+        start_pause(transfer);
+    transfer->state = transfer->sequel == SEQUEL_RETRY ? STATE_PAUSE : STATE_REQUEST;
+    transfer->sequel = SEQUEL_NONE;
+    transfer->status = 0;
+    transfer->wanted = false;
+    transfer->unfollowed = NULL;
+    transfer->discarded = transfer->delivery.bytes = 0;
+    transfer->error = (struct error){0};
+    task_wake(&transfer->task);
+}
+
+void transfer_free(struct transfer *transfer)
+{
+    if (!transfer)
+        return;
+    call_clear(&transfer->call, transfer->error.check);
+    delivery_close(&transfer->delivery);
+    deadline_clear(&transfer->limit);
+    task_cancel(&transfer->task);
+    course_clear(&transfer->course);
+    free(transfer);
+}

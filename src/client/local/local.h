@@ -1,0 +1,60 @@
+/* What the commands that run until a signal share: a local listener, and the sessions to the one
+ * origin that their URL names. */
+#pragma once
+
+#include "client/connect/connector.h"
+#include "client/ui/reporter.h"
+#include "common/net/url.h"
+#include "common/service/connection/forwarder.h"
+
+/* A command may use `options`, `url`, `pool`, `forwarder` and `stopping`. The rest is private. */
+struct local {
+    const struct options *options;
+    struct url url;
+    struct pool_entry *pool;
+    struct forwarder forwarder;
+    bool stopping;
+
+    const struct local_command *command;
+    struct connector *connector;
+    struct approach approach;
+    struct reporter reporter;
+    struct listener *listener;
+    struct task task;
+    struct list residents;
+    enum check outcome;
+};
+
+static inline struct local *local_of(struct forwarder *forwarder)
+{
+    return CONTAINER_OF(forwarder, struct local, forwarder);
+}
+
+struct local_command {
+    const struct forwarder_ops *ops;
+    const char *stopped; /* the error of the exchanges that are under way at the end */
+
+    /* Optional. Runs before anything listens or connects, and may adjust `settings`. */
+    bool (*start)(struct local *local, struct opening_settings *settings, struct error *error);
+
+    /* Takes a local connection. If it is NULL, nothing listens. */
+    void (*accept)(struct local *local, struct pipe *pipe);
+
+    bool draws_exchanges; /* under -v, so each new path need not be drawn */
+};
+
+/* Listens on --listen. Runs on the open loop until SIGTERM,
+ * SIGINT or local_give_up(), and returns the exit status. */
+int local_run(const struct options *options, const struct local_command *command);
+
+/* As resident_join(), but it is dropped while `local` and its pool still stand. */
+void local_join(struct local *local, struct resident *resident, void (*drop)(struct resident *));
+
+/* Appends the report, and prints its error, if any. */
+void local_report(struct local *local, const struct report *report);
+
+/* Tells the user what is going on, unless they asked for silence. */
+void local_say(const struct local *local, const char *format, ...) PRINTF_LIKE(2);
+
+/* Ends the run with the exit status of `check`, once its error has been reported. */
+void local_give_up(struct local *local, enum check check);

@@ -1,0 +1,161 @@
+#include "client/local/proxy.h"
+
+#include <stdlib.h>
+
+#include "client/local/local.h"
+#include "client/local/proxy_admission.h"
+#include "common/http/h1/http1.h"
+#include "common/http/h2/http2.h"
+
+/* No HTTP/1.1 request starts so (RFC 9113 section 3.4). */
+static const char http2_preface[] = "PRI * HTTP/2.0\r\n";
+
+/* ---- Exchanges ---- */
+
+static void put_url(struct forwarder *forwarder, const struct head *head, struct buf *url)
+{
+    buf_printf(url, "https://%.*s%.*s", SPAN_ARGS(local_of(forwarder)->url.authority),
+               SPAN_ARGS(head->path));
+}
+
+static enum io open_origin(struct forwarder *forwarder, struct request *request,
+                           struct exchange **answer, struct error *error)
+{
+    struct local *local = local_of(forwarder);
+    request->status = admission_refusal(&local->options->listen, local->url.origin.host,
+                                        &request->head, request->fields, error);
+    if (request->status || !request_head_from(&request->rewritten, request->fields, &request->head,
+                                              &local->url, &local->options->headers, error))
+        return IO_FAILED;
+    *answer = pool_exchange(local->pool);
+    return *answer || fail_memory(error) ? IO_OK : IO_FAILED;
+}
+
+/* The report has only the origin's status, and so none. */
+static unsigned reply_with_check(struct request *request, const struct exchange *answer,
+                                 const struct error *error)
+{
+    (void)answer;
+    const char *check = check_name(error->check);
+    char text[ERROR_TEXT_SIZE];
+    struct buf fields = {0}, body = {0};
+    fields_add_text(&fields, "hopseal-check", check);
+    fields_add_text(&fields, "x-content-type-options", "nosniff");
+    buf_printf(&body, "hopseal-client: %s: %s\n", check, error_text(error, text));
+    if (!fields.failed && !body.failed)
+        exchange_reply_text(request->exchange, request->status ? request->status : 502,
+                            buf_span(&fields), buf_span(&body), request->kind == REQUEST_HEAD);
+    buf_clear(&fields);
+    buf_clear(&body);
+    return 0;
+}
+
+static void report_exchange(struct forwarder *forwarder, const struct request *request,
+                            const struct exchange *answer, struct report *report)
+{
+    (void)request;
+    report_describe(report, answer);
+    if (local_of(forwarder)->options->verbose)
+        report_draw(report);
+    local_report(local_of(forwarder), report);
+}
+
+/* ---- Connections ---- */
+
+/* A local program's connection. */
+struct caller {
+    struct task task;
+    struct resident resident;
+    struct local *local;
+    struct session *session;
+
+    /* Until its first bytes tell the protocol. */
+    struct pipe *pipe;
+    struct buf first;
+    struct deadline silence;
+};
+
+static void drop(struct resident *resident)
+{
+    struct caller *caller = CONTAINER_OF(resident, struct caller, resident);
+    resident_leave(resident);
+    session_close(caller->session, NULL);
+    pipe_close(caller->pipe);
+    buf_clear(&caller->first);
+    deadline_clear(&caller->silence);
+    task_cancel(&caller->task);
+    free(caller);
+}
+
+static enum io start_session(struct caller *caller)
+{
+    struct span preface = span_text(http2_preface);
+    struct buf *first = &caller->first;
+    while (buf_len(first) < preface.len &&
+           span_equal(buf_span(first), span_first(preface, buf_len(first)))) {
+        enum io result = pipe_fill(caller->pipe, first, preface.len - buf_len(first));
+        if (result != IO_OK)
+            return caller->silence.passed ? IO_END : result;
+    }
+    bool http2 = span_equal(buf_span(first), preface);
+    struct pipe *pipe = caller->pipe;
+    struct error error;
+    caller->pipe = NULL;
+    deadline_clear(&caller->silence);
+    pipe_unread(pipe, first);
+    caller->session =
+        http2 ? http2_session(pipe, SIDE_SERVER, &SESSION_LIMITS_DEFAULT, &error)
+              : http1_session(pipe, SIDE_SERVER, "http", &SESSION_LIMITS_DEFAULT, &error);
+    if (!caller->session)
+        return IO_FAILED;
+    session_watch(caller->session, &caller->task);
+    return IO_OK;
+}
+
+static void run(struct task *task)
+{
+    struct caller *caller = CONTAINER_OF(task, struct caller, task);
+    enum io result = caller->session ? IO_OK : start_session(caller);
+    struct exchange *exchange;
+    while (result == IO_OK && (result = session_accept(caller->session, &exchange)) == IO_OK)
+        forwarder_start(&caller->local->forwarder, exchange);
+    if (result != IO_WAIT)
+        drop(&caller->resident);
+}
+
+static void accept_caller(struct local *local, struct pipe *pipe)
+{
+    struct caller *caller = malloc(sizeof *caller);
+    if (!caller) {
+        pipe_abort(pipe);
+        return;
+    }
+    *caller = (struct caller){.task.run = run, .local = local, .pipe = pipe};
+    local_join(local, &caller->resident, drop);
+    deadline_set(&caller->silence, &caller->task, SESSION_LIMITS_DEFAULT.idle_ms);
+    pipe_watch(pipe, &caller->task);
+}
+
+static bool check_url(struct local *local, struct opening_settings *settings, struct error *error)
+{
+    (void)settings;
+    return span_is(local->url.target, "/") ||
+           fail(error, CHECK_CONFIG, "proxy serves a whole origin; leave %.*s out of the URL",
+                SPAN_ARGS(local->url.target));
+}
+
+int proxy_run(const struct options *options)
+{
+    static const struct forwarder_ops ops = {.put_url = put_url,
+                                             .open = open_origin,
+                                             .reply = reply_with_check,
+                                             .report = report_exchange};
+    static const struct local_command command = {
+        .ops = &ops,
+        .stopped = "the proxy was stopped during the exchange",
+        .start = check_url,
+        .accept = accept_caller,
+        .draws_exchanges = true,
+    };
+    return local_run(options, &command);
+}

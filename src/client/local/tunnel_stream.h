@@ -1,0 +1,19 @@
+/* The client's tunnels, as parts of a `struct forwarder_ops`. The accepted exchange is the local
+ * end: its request is the CONNECT. */
+#pragma once
+
+#include "client/local/local.h"
+
+/* An `open`. Any answer but 2xx fails the exchange with CHECK_STATUS. Data waits for the answer;
+ * with `leg_open_early`, only on a path that is not audited. */
+enum io leg_open(struct forwarder *forwarder, struct request *request, struct exchange **answer,
+                 struct error *error);
+enum io leg_open_early(struct forwarder *forwarder, struct request *request,
+                       struct exchange **answer, struct error *error);
+
+/* The status of the answer, or 0 if none has come. `answer` may be NULL. */
+unsigned leg_status(const struct exchange *answer);
+
+/* A `report`. */
+void leg_report(struct forwarder *forwarder, const struct request *request,
+                const struct exchange *answer, struct report *report);

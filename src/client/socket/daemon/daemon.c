@@ -1,0 +1,212 @@
+/* The main thread only takes calls, and deals them to their users. */
+#include "client/socket/daemon/daemon.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "client/socket/daemon/call.h"
+#include "client/socket/wire.h"
+#include "client/ui/blocking.h"
+#include "client/ui/failure.h"
+#include "common/service/telemetry/log.h"
+#include "common/tls/tickets/ticket_keys.h"
+
+enum {
+    SHORTAGE_PAUSE_MS = 50,
+    DESCRIPTORS_PER_SOCKET = 3, /* TCP, and both ends of the pair until it is accepted */
+    DESCRIPTORS_PER_CALL = 3,
+    PAGE_BYTES_MAX = 16 * 1024,
+};
+
+struct door {
+    struct daemon daemon;
+    struct sockaddr_un address;
+    int fd, signals;
+    struct user *users[USERS_MAX];
+    size_t user_count;
+};
+
+static size_t at_most(rlim_t value, size_t limit)
+{
+    return value < limit ? (size_t)value : limit;
+}
+
+/* Of a user's share, a quarter is for calls. */
+static void share_descriptors(struct daemon *daemon)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    rlim_t share = limit.rlim_max / USER_DESCRIPTOR_SHARE;
+    daemon->calls_max = at_most(share / 4 / DESCRIPTORS_PER_CALL, USER_CALLS_MAX);
+    daemon->sockets_max = at_most((share - share / 4) / DESCRIPTORS_PER_SOCKET, USER_SOCKETS_MAX);
+}
+
+/* A socket that nobody listens on is what a killed daemon leaves behind. */
+static void remove_if_stale(const struct sockaddr_un *address)
+{
+    struct stat file;
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return;
+    if (lstat(address->sun_path, &file) == 0 && S_ISSOCK(file.st_mode) &&
+        connect(probe, (const struct sockaddr *)address, sizeof *address) < 0 &&
+        errno == ECONNREFUSED)
+        unlink(address->sun_path);
+    close(probe);
+}
+
+/* Every user may call. The folder's permissions can narrow that. */
+static bool start_listening(struct door *door, struct error *error)
+{
+    const char *path = door->daemon.options->socket;
+    path = path ? path : DAEMON_DEFAULT_PATH;
+    door->address.sun_family = AF_UNIX;
+    if (!span_to_text(span_text(path), door->address.sun_path, sizeof door->address.sun_path))
+        return fail(error, CHECK_CONFIG, "--socket: a socket's path has at most %zu bytes",
+                    sizeof door->address.sun_path - 1);
+    remove_if_stale(&door->address);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    mode_t mask = umask(0111);
+    bool ok = fd >= 0 && bind(fd, (struct sockaddr *)&door->address, sizeof door->address) == 0 &&
+              listen(fd, SOMAXCONN) == 0;
+    umask(mask);
+    if (ok) {
+        door->fd = fd;
+        log_event("listening", "%s", path);
+        return true;
+    }
+    error_set(error, CHECK_CONFIG, "cannot listen on %s: %s%s", path, strerror(errno),
+              errno == EADDRINUSE ? "; is a daemon running there?"
+              : errno == ENOENT   ? "; make its folder first"
+                                  : "");
+    if (fd >= 0)
+        close(fd);
+    return false;
+}
+
+/* Before any thread starts, so that all of them block these. */
+static bool catch_signals(struct door *door, struct error *error)
+{
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTERM);
+    sigaddset(&stop, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &stop, NULL);
+    door->signals = signalfd(-1, &stop, SFD_CLOEXEC);
+    return door->signals >= 0 ||
+           fail(error, CHECK_INTERNAL, "cannot catch signals: %s", strerror(errno));
+}
+
+static bool start(struct door *door, struct error *error)
+{
+    const struct options *options = door->daemon.options;
+    /* An outlet's unread byte pins one kernel buffer, which with larger pages is so large that the
+     * program's end would never be writable again. */
+    if (sysconf(_SC_PAGESIZE) > PAGE_BYTES_MAX)
+        return fail(error, CHECK_CONFIG, "the daemon needs memory pages of at most %d KiB",
+                    PAGE_BYTES_MAX / 1024);
+    share_descriptors(&door->daemon);
+    /* Each user gets its own; this one shows a bad file now. */
+    struct connector *trial = connector_new(options, error);
+    bool loads = trial;
+    connector_free(trial);
+    return loads && catch_signals(door, error) &&
+           reporter_open(&door->daemon.reporter, options, error) &&
+           (!options_show_errors(options) || log_open(NULL, error)) && start_listening(door, error);
+}
+
+static struct user *user_of(struct door *door, int line, struct error *error)
+{
+    struct ucred peer;
+    if (getsockopt(line, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0) {
+        error_set(error, CHECK_INTERNAL, "cannot identify a caller: %s", strerror(errno));
+        return NULL;
+    }
+    for (size_t i = 0; i < door->user_count; i++) {
+        if (door->users[i]->uid != peer.uid)
+            continue;
+        if (!user_try_join(door->users[i]))
+            return door->users[i];
+        user_free(door->users[i]);
+        door->users[i] = door->users[--door->user_count];
+        break;
+    }
+    if (door->user_count == USERS_MAX) {
+        error_set(error, CHECK_LIMIT, "user %u is refused: %d users have called", peer.uid,
+                  USERS_MAX);
+        return NULL;
+    }
+    struct user *user = user_start(&door->daemon, peer.uid, error);
+    if (user)
+        door->users[door->user_count++] = user;
+    return user;
+}
+
+static void take_call(struct door *door)
+{
+    int line = accept4(door->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (line < 0) {
+        if (errno != EAGAIN)
+            poll(NULL, 0, SHORTAGE_PAUSE_MS);
+        return;
+    }
+    struct error error;
+    struct user *user = user_of(door, line, &error);
+    if (user && call_begin(line, user, &error))
+        return;
+    log_report(&(struct report){.error = &error}, false);
+    /* This also closes what was sent on it, which may be a socket that lingers for hours. */
+    blocking_close(line);
+}
+
+static void serve(struct door *door)
+{
+    struct pollfd waits[] = {{door->fd, POLLIN, 0}, {door->signals, POLLIN, 0}};
+    uint64_t swept_at = ticket_clock();
+    while (!waits[1].revents) {
+        if (poll(waits, COUNT_OF(waits), TICKET_SWEEP_MS) > 0 && waits[0].revents)
+            take_call(door);
+        if (ticket_clock() - swept_at >= TICKET_SWEEP_MS)
+            ticket_keys_sweep(swept_at = ticket_clock());
+    }
+}
+
+static void stop(struct door *door)
+{
+    if (door->fd >= 0) {
+        unlink(door->address.sun_path);
+        blocking_close(door->fd);
+    }
+    for (size_t i = 0; i < door->user_count; i++)
+        user_stop(door->users[i]);
+    for (size_t i = 0; i < door->user_count; i++) {
+        if (!user_join(door->users[i])) {
+            log_close();
+            _exit(0);
+        }
+    }
+    for (size_t i = 0; i < door->user_count; i++)
+        user_free(door->users[i]);
+    if (door->signals >= 0)
+        close(door->signals);
+    reporter_close(&door->daemon.reporter);
+    log_close();
+}
+
+int socket_daemon_run(const struct options *options)
+{
+    struct door door = {.daemon.options = options, .fd = -1, .signals = -1};
+    struct error error = {0};
+    if (start(&door, &error))
+        serve(&door);
+    else
+        failure_print(&error, NULL, NULL);
+    stop(&door);
+    return exit_status(error.check);
+}

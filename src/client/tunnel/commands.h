@@ -1,8 +1,0 @@
-/* The commands that carry tunnels. Each runs on the open loop and returns the exit status. */
-#pragma once
-
-#include "client/options.h"
-
-int forward_run(const struct options *options);
-int socks_run(const struct options *options);
-int tun_run(const struct options *options);

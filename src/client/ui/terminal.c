@@ -1,0 +1,77 @@
+#include "client/ui/terminal.h"
+
+#include <langinfo.h>
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "client/ui/blocking.h"
+#include "common/base/text.h"
+
+enum {
+    DEFAULT_COLUMNS = 80
+};
+
+static bool locale_is_utf8(void)
+{
+    static const char *locale;
+    if (!locale)
+        locale = setlocale(LC_CTYPE, "");
+    return strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
+}
+
+bool terminal_is_live(void)
+{
+    return isatty(STDERR_FILENO);
+}
+
+struct terminal terminal_of_stderr(void)
+{
+    const char *no_colour = getenv("NO_COLOR");
+    const char *kind = getenv("TERM");
+    struct winsize size = {0};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+    return (struct terminal){
+        .utf8 = locale_is_utf8(),
+        .colour = terminal_is_live() && !(no_colour && no_colour[0]) &&
+                  !(kind && strcmp(kind, "dumb") == 0),
+        .columns = size.ws_col ? size.ws_col : DEFAULT_COLUMNS,
+    };
+}
+
+void terminal_print(struct buf *text)
+{
+    /* There is nowhere left to say that stderr failed. */
+    bool printed = !text->failed && blocking_write(STDERR_FILENO, buf_span(text), 0);
+    (void)printed;
+    buf_clear(text);
+}
+
+void put_printable(struct buf *out, struct span raw)
+{
+    size_t size = raw.len * strlen("\\xNN") + 1;
+    char *text = (char *)buf_reserve(out, size);
+    if (text)
+        buf_commit(out, strlen(text_printable(raw, text, size)));
+}
+
+void put_repeated(struct buf *out, const char *text, size_t count)
+{
+    while (count--)
+        buf_put_text(out, text);
+}
+
+const char *size_text(uint64_t bytes, char text[SIZE_TEXT_SIZE])
+{
+    const char *prefix = "KMGTPE";
+    double value = (double)bytes / 1024;
+    for (; value >= 999.95; prefix++)
+        value /= 1024;
+    if (bytes < 1024)
+        snprintf(text, SIZE_TEXT_SIZE, "%u B", (unsigned)bytes);
+    else
+        snprintf(text, SIZE_TEXT_SIZE, "%.1f %ciB", value, *prefix);
+    return text;
+}

@@ -1,0 +1,78 @@
+/* What the parts of a channel share: the session (channel.c), its exchanges, and their writing.
+ *
+ * An exchange is one stream of the carrier. Its request head is POST https://hopseal/NUMBER, with
+ * the exchange number in decimal, and its response head is 200. After them each direction's DATA is
+ * a run of records, without regard to frames, and the stream ends with the record that has END.
+ * Nothing after that record is read. The client numbers its exchanges from 1. */
+#pragma once
+
+#include "common/audit/record/declaration.h"
+#include "common/audit/record/verifier.h"
+#include "common/audit/record/window.h"
+#include "common/audit/record/writer.h"
+#include "common/channel/channel.h"
+
+struct channel {
+    struct session session; /* `lower` is the carrier, until the channel fails or is closed */
+    unsigned references;    /* the session's owner, and each exchange */
+    enum side side;
+    enum role role;    /* ours */
+    struct path *path; /* held for the exchanges of an end */
+    uint32_t senders;  /* the suspects of a fault in a stream itself */
+    bool witness;      /* at a middlebox */
+    bool speaks;       /* the end that we send to understands the protocol's own fields */
+    bool declares;     /* and we are a gateway */
+    bool ends_empty;   /* a record of our own that has END must have no DATA */
+    bool failed;
+    uint32_t header_bytes;
+    struct tagger tagger;
+    uint64_t last_number; /* at the client */
+    struct window window; /* wherever exchanges are accepted */
+    char self[];          /* our name in notices */
+};
+
+struct channel_exchange {
+    struct exchange exchange; /* `lower` is the stream, until this exchange is reset */
+    struct channel *channel;
+
+    bool stream_head_read;
+    struct record_reader reader;
+    struct record record;
+    struct verifier verifier; /* a middlebox uses only its sequence */
+    struct release release;
+    size_t released; /* how many of those parts have been read */
+
+    bool stream_head_written;
+    struct record_writer writer;
+    struct sequence sent;     /* at an endpoint */
+    bool unrepeatable;        /* at the client: it has sent a request that is not idempotent */
+    size_t receipted;         /* at the server: how many of its findings the client has been told */
+    struct declarer declarer; /* at a gateway */
+};
+
+/* A gateway is an end. A middlebox only relays, and can verify nothing. */
+static inline bool at_end(const struct channel *channel)
+{
+    return channel->role != ROLE_MIDDLEBOX;
+}
+
+static inline bool at_server(const struct channel_exchange *self)
+{
+    return at_end(self->channel) && self->channel->side == SIDE_SERVER;
+}
+
+/* Writes the records for a part. After a failure the exchange has to be reset. */
+MUST_CHECK bool channel_send(struct channel_exchange *self, const struct part *part,
+                             struct error *error);
+
+/* Ends the channel and all its exchanges, and tells the peer why. */
+void channel_fail(struct channel *channel, const struct error *why);
+
+void channel_release(struct channel *channel);
+
+/* Takes `stream`, whose head has been read if it was accepted, and resets it if out of memory. */
+struct exchange *channel_exchange_new(struct channel *channel, struct exchange *stream,
+                                      uint64_t number);
+
+/* The number of the channel's exchange that `exchange` is or runs on; 0 if there is none. */
+uint64_t channel_exchange_number(const struct exchange *exchange);

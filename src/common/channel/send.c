@@ -1,0 +1,185 @@
+#include "common/audit/record/answer.h"
+#include "common/audit/record/own_fields.h"
+#include "common/audit/record/receipt.h"
+#include "common/base/text.h"
+#include "common/channel/private.h"
+
+/* ---- Records ---- */
+
+static void write_stream(struct channel_exchange *self, enum part_type type, struct span bytes,
+                         bool end)
+{
+    exchange_write(self->exchange.lower,
+                   &(struct part){.type = type, .end = end, .payload = bytes});
+}
+
+static bool write_stream_head(struct channel_exchange *self, struct error *error)
+{
+    struct buf head = {0};
+    if (self->channel->side == SIDE_CLIENT) {
+        char text[1 + NUMBER_TEXT_SIZE];
+        char *path = text_number(self->writer.number, text + 1) - 1;
+        path[0] = '/';
+        fields_add_text(&head, ":method", "POST");
+        fields_add_text(&head, ":scheme", "https");
+        fields_add_text(&head, ":authority", "hopseal");
+        fields_add_text(&head, ":path", path);
+    } else {
+        fields_add_text(&head, ":status", "200");
+    }
+    self->stream_head_written = !head.failed;
+    if (!head.failed)
+        write_stream(self, PART_HEAD, buf_span(&head), false);
+    buf_clear(&head);
+    return self->stream_head_written || fail_memory(error);
+}
+
+static bool write_record(struct channel_exchange *self, const struct part *part,
+                         struct error *error)
+{
+    struct buf front = {0};
+    bool ok = record_write(&self->writer, part, &front, error) &&
+              (self->stream_head_written || write_stream_head(self, error));
+    if (ok) {
+        write_stream(self, PART_DATA, buf_span(&front), false);
+        write_stream(self, PART_DATA, part->payload, part->end);
+    }
+    buf_clear(&front);
+    return ok;
+}
+
+/* For a part that we are the source of. See note_warning() for why END may have to be empty. */
+static bool write_own(struct channel_exchange *self, struct part part, struct error *error)
+{
+    size_t last_max = part.end && self->channel->ends_empty ? 0 : PART_MAX;
+    while (part.type == PART_DATA && part.payload.len > last_max) {
+        struct part piece = {.type = PART_DATA, .payload = span_first(part.payload, PART_MAX)};
+        if (!write_record(self, &piece, error))
+            return false;
+        part.payload = span_after(part.payload, PART_MAX);
+    }
+    return write_record(self, &part, error);
+}
+
+static bool write_receipts(struct channel_exchange *self, struct error *error)
+{
+    const struct findings *findings = &self->verifier.findings;
+    bool ok = true;
+    while (ok && receipt_next(findings, self->receipted) < findings->change_count) {
+        struct buf payload = {0};
+        self->receipted = receipt_write(&payload, findings, self->receipted);
+        struct part receipt = {.type = PART_RECEIPT, .payload = buf_span(&payload)};
+        ok = payload.failed ? fail_memory(error) : write_record(self, &receipt, error);
+        buf_clear(&payload);
+    }
+    return ok;
+}
+
+/* ---- The protocol's own fields ---- */
+
+/* Writes a head or trailers of our own: without any copies of those fields that came from outside,
+ * and with `value`, unless it is empty, in the one called `name`. */
+static bool write_own_fields(struct channel_exchange *self, struct part part, const char *name,
+                             const struct buf *value, struct error *error)
+{
+    struct buf list = {0};
+    bool adds = buf_len(value) || value->failed, ok = true;
+    if (adds || own_fields_present(part.payload)) {
+        own_fields_strip(&list, part.payload);
+        ok = adds ? own_field_add(&list, name, value, error) : !list.failed || fail_memory(error);
+        part.payload = buf_span(&list);
+    }
+    if (ok && part.type == PART_HEAD && self->channel->side == SIDE_CLIENT)
+        ok = verifier_note_request(&self->verifier, part.payload, error);
+    ok = ok && write_record(self, &part, error);
+    buf_clear(&list);
+    return ok;
+}
+
+static unsigned declared_flags(const struct channel_exchange *self, const struct part *part)
+{
+    if (!at_server(self))
+        return 0;
+    if (self->declarer.own->answered)
+        return part->type == PART_HEAD ? DECLARED_ANSWER : 0;
+    /* Our filters may yet change a request that outlasts its response. */
+    bool request_read =
+        self->verifier.sequence.stage == STAGE_ENDED && self->released == self->release.count;
+    return part->end && !request_read && !self->sent.tunnel ? DECLARED_INCOMPLETE : 0;
+}
+
+/* Appends what a gateway has to declare with `part`. A body waits with that until its end. */
+static void declare(struct channel_exchange *self, const struct part *part, struct buf *out)
+{
+    if (self->channel->declares && self->declarer.own && self->sent.stage != STAGE_HEAD &&
+        (part->type != PART_DATA || part->end || self->sent.tunnel))
+        declaration_write(out, &self->declarer, declared_flags(self, part));
+}
+
+static bool write_declaring(struct channel_exchange *self, struct part part,
+                            const struct buf *declaration, struct error *error)
+{
+    if (part.type != PART_DATA)
+        return write_own_fields(self, part, DECLARATION_FIELD, declaration, error);
+    if (!buf_len(declaration) && !declaration->failed)
+        return write_own(self, part, error);
+    if (self->sent.tunnel)
+        return fail(error, CHECK_FILTER, "a filter changed the bytes of a tunnel");
+    part.end = false;
+    return (!part.payload.len || write_own(self, part, error)) &&
+           write_own_fields(self, (struct part){.type = PART_TRAILERS, .end = true},
+                            DECLARATION_FIELD, declaration, error);
+}
+
+/* ---- By role ---- */
+
+/* Checks our own part as the far end will, where a fault would end the whole channel. */
+static bool send_as_end(struct channel_exchange *self, const struct part *given,
+                        struct error *error)
+{
+    struct part part = {.type = given->type, .end = given->end, .payload = given->payload};
+    struct verifier *verifier = &self->verifier;
+    if (at_server(self))
+        self->sent.request = verifier->sequence.request;
+    if (!sequence_step(&self->sent, &part, error))
+        return fail(error, CHECK_PROTOCOL, "%s", error->message);
+    if (at_server(self)) {
+        verifier->findings.has_source = self->sent.stage != STAGE_HEAD;
+        verifier->findings.source = self->channel->path->count - 1;
+        if (!write_receipts(self, error))
+            return false;
+    } else {
+        struct span method;
+        if (part.type == PART_HEAD && fields_find(part.payload, ":method", &method))
+            self->unrepeatable = !method_is_idempotent(method);
+        verifier->sequence.request = self->sent.request;
+    }
+    struct buf declaration = {0};
+    declare(self, &part, &declaration);
+    bool ok = write_declaring(self, part, &declaration, error);
+    buf_clear(&declaration);
+    return ok;
+}
+
+static bool send_as_middlebox(struct channel_exchange *self, const struct part *part,
+                              struct error *error)
+{
+    if (part->record)
+        return write_record(self, part, error);
+    if (part->type == PART_DATA)
+        return write_own(self, *part, error);
+    struct buf statement = {0};
+    bool ok = true;
+    if (part->type == PART_HEAD && self->channel->speaks)
+        ok = self->record.type == PART_HEAD
+                 ? answer_write(&statement, &self->channel->tagger, &self->record, error)
+                 : fail(error, CHECK_INTERNAL, "a request can be answered only at its head");
+    ok = ok && write_own_fields(self, *part, ANSWER_FIELD, &statement, error);
+    buf_clear(&statement);
+    return ok;
+}
+
+bool channel_send(struct channel_exchange *self, const struct part *part, struct error *error)
+{
+    return (at_end(self->channel) ? send_as_end : send_as_middlebox)(self, part, error);
+}

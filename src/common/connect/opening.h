@@ -1,0 +1,57 @@
+/* Opening a session to an origin: dial, the layers, and the channel if the peer takes it. */
+#pragma once
+
+#include "common/audit/policy.h"
+#include "common/channel/channel.h"
+#include "common/connect/forward_proxy.h"
+#include "common/tls/context.h"
+
+/* What the settings point to must outlive the opening. */
+struct opening_settings {
+    const char *origin; /* a normalised name or address */
+    struct dial_target first_hop;
+    const struct forward_proxy *proxy; /* before the first hop; may be NULL */
+    struct tls_context *tls; /* for `policy->tls`; NULL, with `stock_only`, for cleartext */
+    const struct audit_policy *policy;
+    const struct layers *layers;  /* may be NULL */
+    const struct hearsay *before; /* at a gateway: its stock client */
+    bool stock_only;              /* offer no channel */
+    bool http1_only;              /* toward a stock server; the channel is still offered */
+    bool raw;                     /* a peer that negotiates no protocol gets a session of raw.h */
+    bool h2c;                     /* in cleartext: HTTP/2 by prior knowledge */
+    uint16_t suite;               /* if set, the one to ask for; the peer may pick another */
+    uint64_t timeout_ms;          /* for all of it; 0 for none */
+    uint64_t idle_ms;             /* of a session that is no channel; 0 for the default */
+
+    /* If set, neither HTTP nor the channel is offered, and the session is one of raw.h. */
+    struct tls_guest *guest;
+    /* If set, a channel opened by these has to confirm the handshake; see second_path.h. */
+    const struct opening_settings *second;
+
+    /* If set, it has the last word on a path that has passed the policy. It is asked before confirm
+     * or anything else is sent on the segment layer, and again once any inner layers are built. */
+    bool (*approves)(const void *context, const struct path *path, struct error *error);
+    const void *context;
+};
+
+struct opening;
+
+/* NULL for lack of memory. */
+struct opening *opening_start(const struct opening_settings *settings, struct task *owner);
+
+/* IO_OK once, with a session that the caller owns and whose path satisfies the policy. */
+MUST_CHECK enum io opening_poll(struct opening *opening, struct session **session,
+                                struct error *error);
+
+/* After a failure: as much of the path as was learned, for naming suspects; or NULL. Parties that
+ * were not verified have TRUST_NONE. */
+struct path *opening_path(const struct opening *opening);
+
+/* Those of the socket that it dialled; zeroed until then. */
+const struct endpoints *opening_ends(const struct opening *opening);
+
+void opening_free(struct opening *opening); /* NULL is allowed */
+
+/* As tunnel_open(), for a session that was just opened. */
+struct pipe *opening_tunnel(struct session *session, const char *target, struct span fields,
+                            struct error *error);

@@ -1,0 +1,72 @@
+/* The pool: the sessions that one thread keeps open, in an entry for each destination.
+ *
+ * An entry runs by itself. It fills a session before it opens another, so HTTP/2 and channels are
+ * multiplexed and HTTP/1.1 gets a connection for each exchange under way. Sessions leave it when
+ * they end, which an idle one does by its own `idle_ms`. */
+#pragma once
+
+#include "common/connect/opening.h"
+
+enum {
+    POOL_SESSIONS_MAX = 4096, /* of an entry, open or opening; further exchanges wait their turn */
+    POOL_WAIT_MS = 30 * 1000, /* for that turn; then they fail with CHECK_TIMEOUT */
+    POOL_REPLAY_MAX = 128 * 1024, /* of a request, kept so that it can be sent again */
+};
+
+/* Only `opener` is required. What these point to must outlive the entry, but `key` is copied. */
+struct pool_settings {
+    /* Every session is opened alike, so a failed check never leads to a weaker connection. */
+    const struct opening_settings *opener;
+    /* An entry with a key is shared: pool_find() gives it, and it frees itself when it is empty or
+     * the loop closes. One without is its maker's to free, and wakes `owner` when it is empty. */
+    struct span key;
+    struct task *owner;
+    bool backs_off; /* after a failed opening, the next one waits as backoff.h says */
+    /* Hears how each opening ended. Either of the last two may be NULL. */
+    void (*opened)(void *context, const struct path *path, const struct error *error);
+    void (*release)(void *context); /* when the entry is freed, or cannot be made */
+    void *context;
+};
+
+struct pool_entry;
+
+/* NULL if there is none. Keep the result no longer than the present task runs. */
+struct pool_entry *pool_find(struct span key);
+/* Frees the shared entries that were found longest ago, and have no exchange, until `most` stay. */
+void pool_trim(size_t most);
+
+/* NULL for lack of memory. */
+struct pool_entry *pool_entry_new(const struct pool_settings *settings);
+/* Takes a session that is already open. False for lack of memory, and the session is closed. */
+MUST_CHECK bool pool_entry_add(struct pool_entry *entry, struct session *session);
+/* Whether it has no session, no opening and no exchange. */
+bool pool_entry_is_empty(const struct pool_entry *entry);
+/* For an entry whose exchanges are all closed: has each session end once it has sent what they left
+ * queued, and gives up the openings. */
+void pool_entry_drain(struct pool_entry *entry);
+/* Closes every session. Exchanges that are still held fail, after giving what had arrived. A NULL
+ * entry is allowed. */
+void pool_entry_free(struct pool_entry *entry);
+
+/* A new exchange, which the caller owns; NULL for lack of memory. It takes writes at once, but has
+ * no room until it has a session. If none can be opened, it fails with the opener's error.
+ *
+ * A request is sent once more if its session fails it before any of the response, no security check
+ * refused, and either it is idempotent and a reused connection broke, or it is `unprocessed`. On a
+ * channel that word is unauthenticated, and counts only for an idempotent request. The pool does so
+ * by itself for a request within POOL_REPLAY_MAX. */
+struct exchange *pool_exchange(struct pool_entry *entry);
+/* The same for an owner who can write a request of any size again, and writes only when there is
+ * room. After a failure, pool_exchange_retry() is true if the rule allows that, and the exchange
+ * then starts over. */
+struct exchange *pool_exchange_unbuffered(struct pool_entry *entry);
+MUST_CHECK bool pool_exchange_retry(struct exchange *exchange);
+/* As exchange_declare(), on whichever session it comes to run. */
+void pool_exchange_declare(struct exchange *exchange, const struct findings *own);
+
+/* These two look for a pool's exchange in any exchange, which may be NULL, and below it. */
+/* The path of the session that it ran on, or as much of one as a failed opening learned; or NULL.
+ * It lasts as long as the exchange. */
+struct path *pool_exchange_path(const struct exchange *exchange);
+/* That session's `protocol`, or NULL if it has had none. */
+const char *pool_exchange_protocol(const struct exchange *exchange);

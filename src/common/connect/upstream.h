@@ -1,0 +1,39 @@
+/* An upstream: an HTTP service that a configuration names, such as a backend or an authoriser. */
+#pragma once
+
+#include "common/config/config.h"
+#include "common/http/exchange.h"
+#include "common/net/address.h"
+#include "common/net/url.h"
+#include "common/pki/anchors.h"
+#include "common/tls/context.h"
+
+enum {
+    UPSTREAM_IDLE_MS = 60 * 1000, /* then an unused connection is closed */
+};
+
+/* The config owns it, and all that it points to. */
+struct upstream {
+    struct config *config;
+    const char *scheme;    /* "http" or "https" */
+    const char *authority; /* as written; "localhost" for a Unix socket */
+    const char *target;    /* the path and the query; "/" if none is written */
+
+    struct host_port where;
+    const char *socket_path; /* if set, in place of `where` */
+    bool http2;              /* in the clear, by prior knowledge */
+
+    /* For https, whoever reads the upstream sets these. */
+    struct tls_context *tls;
+    struct anchors *anchors;
+};
+
+/* Reads http://, h2c:// or https://HOST[:PORT][/TARGET], or unix: or h2c+unix:PATH[:/TARGET].
+ * NULL after an error, which offers `expected` if the value is none of these. */
+struct upstream *node_upstream(struct node node, const char *expected);
+
+/* An exchange from this thread's pool for `upstream`, as pool_exchange() gives. The pool holds the
+ * config until its last connection has ended. NULL for lack of memory. Unless `announced` is
+ * zeroed, it runs on a connection that began with a PROXY header saying exactly that. */
+struct exchange *upstream_exchange(const struct upstream *upstream, uint64_t connect_ms,
+                                   struct endpoints announced);

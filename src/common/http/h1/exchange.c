@@ -1,0 +1,65 @@
+#include <stdlib.h>
+
+#include "common/http/h1/private.h"
+
+static struct http1_exchange *self_of(struct exchange *exchange)
+{
+    return CONTAINER_OF(exchange, struct http1_exchange, exchange);
+}
+
+static enum io http1_read(struct exchange *exchange, struct part *part)
+{
+    struct http1_exchange *self = self_of(exchange);
+    if (self->http1 && self->in.weight >= HTTP1_QUEUE)
+        task_wake(&self->http1->task);
+    if (part_queue_lend(&self->in, part))
+        return IO_OK;
+    if (self->ended)
+        return IO_END;
+    return exchange->error.check ? IO_FAILED : IO_WAIT;
+}
+
+static void http1_write(struct exchange *exchange, const struct part *part)
+{
+    struct http1 *http1 = self_of(exchange)->http1;
+    if (http1 && !http1->over)
+        http1_send(http1, part);
+}
+
+static enum io http1_room(struct exchange *exchange)
+{
+    struct http1_exchange *self = self_of(exchange);
+    struct http1 *http1 = self->http1;
+    if (exchange->error.check)
+        return IO_FAILED;
+    if (self->unwanted)
+        return IO_END;
+    if (!http1 || http1->turn.output == PHASE_DONE)
+        return IO_OK;
+    if (http1->turn.output == PHASE_UNDECIDED)
+        return IO_WAIT;
+    /* What a broken pipe means for the exchange depends on what can still be read from it. */
+    self->room_wanted = pipe_room(http1->pipe) != IO_OK;
+    return self->room_wanted ? IO_WAIT : IO_OK;
+}
+
+static void http1_close(struct exchange *exchange, const struct error *why)
+{
+    struct http1_exchange *self = self_of(exchange);
+    if (self->http1)
+        http1_exchange_gone(self->http1, why);
+    part_queue_clear(&self->in);
+    free(self);
+}
+
+static const struct exchange_ops ops = {http1_read, http1_write, http1_room, http1_close};
+
+bool http1_exchange_new(struct http1 *http1)
+{
+    http1->current = calloc(1, sizeof *http1->current);
+    if (!http1->current)
+        return false;
+    http1->current->exchange.ops = &ops;
+    http1->current->http1 = http1;
+    return true;
+}

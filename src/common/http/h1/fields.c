@@ -1,0 +1,212 @@
+#include "common/http/h1/fields.h"
+
+#include <strings.h>
+
+/* What the fields that describe the connection say. */
+struct survey {
+    struct span options[HTTP1_OPTIONS_MAX];
+    size_t option_count;
+    struct span host, coding, upgrade, length;
+    size_t hosts, codings;
+    bool has_length, takes_trailers;
+};
+
+static bool add_options(struct survey *survey, struct span value, struct error *error)
+{
+    while (value.len) {
+        if (survey->option_count == HTTP1_OPTIONS_MAX)
+            return fail(error, CHECK_LIMIT, "connection lists more than %d names",
+                        HTTP1_OPTIONS_MAX);
+        survey->options[survey->option_count++] = span_trim(span_split(&value, ','));
+    }
+    return true;
+}
+
+static bool has_option(const struct survey *survey, struct span name)
+{
+    for (size_t i = 0; name.len && i < survey->option_count; i++)
+        if (survey->options[i].len == name.len &&
+            strncasecmp((const char *)survey->options[i].data, (const char *)name.data, name.len) ==
+                0)
+            return true;
+    return false;
+}
+
+static bool survey_fields(struct span list, struct survey *survey, struct error *error)
+{
+    *survey = (struct survey){0};
+    struct reader reader = reader_of(list);
+    for (struct field field; fields_next(&reader, &field);) {
+        if (span_is(field.name, "host")) {
+            survey->host = field.value;
+            survey->hosts++;
+        } else if (span_is(field.name, "content-length")) {
+            survey->length = field.value;
+            survey->has_length = true;
+        } else if (span_is(field.name, "transfer-encoding")) {
+            survey->coding = field.value;
+            survey->codings++;
+        } else if (span_is(field.name, "upgrade") && !survey->upgrade.len) {
+            survey->upgrade = span_trim(span_split(&field.value, ','));
+        } else if (span_is(field.name, "te")) {
+            survey->takes_trailers = true;
+        } else if (span_is(field.name, "connection") && !add_options(survey, field.value, error)) {
+            return false;
+        }
+    }
+    survey->takes_trailers = survey->takes_trailers && fields_has_token(list, "te", "trailers");
+    return true;
+}
+
+/* RFC 9112 section 6: wherever two parsers could disagree on the end of a body, refuse. */
+static bool check_coding(const struct http1_head *sent, const struct survey *survey,
+                         struct error *error)
+{
+    if (!survey->codings)
+        return true;
+    if (survey->has_length || sent->old)
+        return fail(error, CHECK_PROTOCOL, "transfer-encoding comes with %s",
+                    sent->old ? "HTTP/1.0" : "content-length");
+    if (survey->codings > 1 || !span_is_nocase(survey->coding, "chunked") || !sent->chunked)
+        return fail(error, CHECK_PROTOCOL, "transfer-encoding is not just \"chunked\"");
+    return true;
+}
+
+/* Connection cannot remove content-length: the length that frames the body is the one passed on. */
+static void add_regular(struct buf *list, struct span fields, const struct survey *survey,
+                        bool keep_length)
+{
+    struct reader reader = reader_of(fields);
+    for (struct field field; fields_next(&reader, &field);) {
+        bool keep = span_is(field.name, "content-length")
+                        ? keep_length
+                        : !field_is_connection_specific(field) && !span_is(field.name, "te") &&
+                              !has_option(survey, field.name);
+        if (keep)
+            fields_add(list, field.name, field.value);
+    }
+}
+
+static bool finish(const struct http1_head *sent, const struct survey *survey,
+                   enum direction direction, struct http1_message *message, struct error *error)
+{
+    message->keep_alive = !has_option(survey, span_text("close")) &&
+                          (!sent->old || has_option(survey, span_text("keep-alive")));
+    if (message->list.failed)
+        return fail_memory(error);
+    return head_parse(buf_span(&message->list), direction, &message->head, error);
+}
+
+static enum framing stated_framing(const struct survey *survey, const struct head *head,
+                                   enum framing otherwise)
+{
+    if (survey->codings)
+        return FRAMING_CHUNKED;
+    if (!head->has_length)
+        return otherwise;
+    return head->length ? FRAMING_LENGTH : FRAMING_NONE;
+}
+
+/* An absolute target overrides Host (RFC 9112 section 3.2.2), but not the listener's scheme. */
+static void add_target(struct buf *list, const struct http1_head *sent, struct span authority)
+{
+    struct span path = sent->target;
+    size_t prefix = span_is_nocase(span_first(path, 7), "http://")    ? 7
+                    : span_is_nocase(span_first(path, 8), "https://") ? 8
+                                                                      : 0;
+    if (prefix) {
+        path = span_after(path, prefix);
+        size_t len = 0;
+        while (len < path.len && path.data[len] != '/' && path.data[len] != '?')
+            len++;
+        authority = span_first(path, len);
+        path = span_after(path, len);
+    }
+    if (prefix || authority.len)
+        fields_add(list, span_text(":authority"), authority);
+    buf_put_block(list, 2, span_text(":path"));
+    struct block value = buf_open_block(list, 2);
+    if (prefix && !span_starts(path, "/"))
+        buf_put_text(list, !path.len && span_is(sent->method, "OPTIONS") ? "*" : "/");
+    buf_put(list, path);
+    buf_close_block(list, value);
+}
+
+static bool has_body(const struct survey *survey)
+{
+    return survey->codings || (survey->has_length && !span_is(survey->length, "0"));
+}
+
+static void add_protocol(struct buf *list, const struct http1_head *sent,
+                         const struct survey *survey)
+{
+    struct span token = survey->upgrade;
+    if (!token.len || !has_option(survey, span_text("upgrade")) || sent->old || has_body(survey) ||
+        span_is(sent->method, "HEAD") || span_is_nocase(token, "h2c"))
+        return;
+    fields_add(list, span_text(":protocol"),
+               span_is_nocase(token, "websocket") ? span_text("websocket") : token);
+}
+
+static bool convert_request(const struct http1_head *sent, const char *scheme,
+                            struct http1_message *message, struct error *error)
+{
+    struct survey survey;
+    if (!survey_fields(sent->fields, &survey, error) || !check_coding(sent, &survey, error))
+        return false;
+    bool connect = span_is(sent->method, "CONNECT");
+    if (survey.hosts > 1 || (!survey.hosts && !sent->old && !connect))
+        return fail(error, CHECK_PROTOCOL, "a request needs exactly one host field");
+    if (connect && has_body(&survey))
+        return fail(error, CHECK_PROTOCOL, "CONNECT takes no body");
+
+    struct buf *list = &message->list;
+    fields_add(list, span_text(":method"), sent->method);
+    if (connect) {
+        fields_add(list, span_text(":authority"), sent->target);
+    } else {
+        fields_add_text(list, ":scheme", scheme);
+        add_target(list, sent, survey.host);
+        add_protocol(list, sent, &survey);
+    }
+    add_regular(list, sent->fields, &survey, !connect);
+    if (survey.takes_trailers)
+        fields_add_text(list, "te", "trailers");
+    if (!finish(sent, &survey, DIRECTION_REQUEST, message, error))
+        return false;
+    message->framing = stated_framing(&survey, &message->head, FRAMING_NONE);
+    return true;
+}
+
+bool http1_request_fields(const struct http1_head *sent, const char *scheme,
+                          struct http1_message *message, struct error *error)
+{
+    if (convert_request(sent, scheme, message, error))
+        return true;
+    message->refusal = error->check == CHECK_LIMIT      ? 431
+                       : error->check == CHECK_INTERNAL ? 503
+                                                        : 400;
+    return false;
+}
+
+bool http1_response_fields(const struct http1_head *sent, enum request_kind request,
+                           struct http1_message *message, struct error *error)
+{
+    enum response_kind kind = response_kind_of(request, sent->status);
+    if (kind == RESPONSE_INVALID)
+        return fail(error, CHECK_PROTOCOL, "status 101 answers a request that is no upgrade");
+    struct survey survey;
+    if (!survey_fields(sent->fields, &survey, error) ||
+        (kind == RESPONSE_BODY && !check_coding(sent, &survey, error)))
+        return false;
+    fields_add_number(&message->list, ":status", sent->status);
+    add_regular(&message->list, sent->fields, &survey,
+                kind == RESPONSE_BODY || (kind == RESPONSE_BODILESS && sent->status != 204));
+    if (!finish(sent, &survey, DIRECTION_RESPONSE, message, error))
+        return false;
+    if (kind == RESPONSE_BODY)
+        message->framing = stated_framing(&survey, &message->head, FRAMING_CLOSE);
+    else
+        message->framing = kind == RESPONSE_TUNNEL ? FRAMING_CLOSE : FRAMING_NONE;
+    return true;
+}

@@ -1,0 +1,303 @@
+#include "common/http/h2/private.h"
+
+enum {
+    FRAME_HEADER = 9,
+    FRAME_MAX = FRAME_HEADER + 16 * 1024,
+    DATA_MAX = 16 * 1024 - FRAME_HEADER, /* so that a full frame fills one TLS record */
+    BATCH_SIZE = 128 * 1024,
+    BATCH_FULL = BATCH_SIZE - FRAME_MAX,
+};
+
+static void add_to_batch(struct http2 *http2, const uint8_t *bytes, size_t len)
+{
+    if (http2->batch.data || buf_reserve(&http2->batch, BATCH_SIZE))
+        buf_put(&http2->batch, span_of(bytes, len));
+}
+
+static void flush_batch(struct http2 *http2)
+{
+    if (!http2->pipe_unusable)
+        pipe_write(http2->pipe, buf_span(&http2->batch));
+    buf_clear(&http2->batch);
+}
+
+static int submit_trailers(struct stream *stream, struct span list)
+{
+    struct wire_fields wire;
+    http2_fields_to_wire(list, &wire);
+    return nghttp2_submit_trailer(stream->http2->framer, stream->id, wire.fields, wire.count);
+}
+
+/* Says how much DATA the next frame has; on_send_data() then takes it from the queue. */
+static ssize_t on_want_data(nghttp2_session *framer, int32_t id, uint8_t *into, size_t size,
+                            uint32_t *flags, nghttp2_data_source *source, void *context)
+{
+    (void)framer, (void)id, (void)into, (void)context;
+    struct stream *stream = source->ptr;
+    struct part part;
+    if (!part_queue_peek(&stream->out, &part)) {
+        stream->deferred = true;
+        return NGHTTP2_ERR_DEFERRED;
+    }
+    if (part.type == PART_TRAILERS) {
+        if (submit_trailers(stream, part.payload) != 0)
+            return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+        stream_sent(stream, part.payload.len);
+        *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
+        return 0;
+    }
+    *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
+    size = size < DATA_MAX ? size : DATA_MAX;
+    if (part.end && part.payload.len <= size)
+        *flags |= NGHTTP2_DATA_FLAG_EOF;
+    return (ssize_t)span_first(part.payload, size).len;
+}
+
+static int on_send_data(nghttp2_session *framer, nghttp2_frame *frame, const uint8_t *header,
+                        size_t len, nghttp2_data_source *source, void *context)
+{
+    (void)framer, (void)frame;
+    struct http2 *http2 = context;
+    struct stream *stream = source->ptr;
+    struct part part;
+    if (!part_queue_peek(&stream->out, &part))
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    /* A full frame goes from where it lies, with its header on top of the frame before. */
+    uint8_t *front = len == DATA_MAX && !http2->batch.failed
+                         ? part_queue_headroom(&stream->out, FRAME_HEADER)
+                         : NULL;
+    if (front) {
+        flush_batch(http2);
+        memcpy(front, header, FRAME_HEADER);
+        pipe_write(http2->pipe, span_of(front, FRAME_HEADER + len));
+        http2->pipe_full = pipe_room(http2->pipe) != IO_OK;
+    } else {
+        add_to_batch(http2, header, FRAME_HEADER);
+        add_to_batch(http2, part.payload.data, len);
+    }
+    stream_sent(stream, len);
+    http2->active_at = loop_now();
+    return buf_len(&http2->batch) < BATCH_FULL && !http2->pipe_full ? 0 : NGHTTP2_ERR_PAUSE;
+}
+
+/* The framer answers a broken rule with GOAWAY by itself, and this is how we learn of it. */
+static void note_goaway(struct http2 *http2, const nghttp2_goaway *goaway)
+{
+    if (goaway->error_code == NGHTTP2_NO_ERROR || http2->fault.check)
+        return;
+    if (goaway->error_code == NGHTTP2_INTERNAL_ERROR)
+        error_set(&http2->fault, CHECK_LIMIT, "the peer resets streams too fast");
+    else
+        error_set(&http2->fault, CHECK_PROTOCOL, "the peer broke the rules of HTTP/2 (%s%s%.*s)",
+                  nghttp2_http2_strerror(goaway->error_code), goaway->opaque_data_len ? ": " : "",
+                  SPAN_ARGS(span_of(goaway->opaque_data, goaway->opaque_data_len)));
+}
+
+static int on_sent(nghttp2_session *framer, const nghttp2_frame *frame, void *context)
+{
+    struct http2 *http2 = context;
+    /* RFC 9113 section 6.9.2, where some versions of the framer reset only the stream. */
+    if (frame->hd.type == NGHTTP2_RST_STREAM &&
+        frame->rst_stream.error_code == NGHTTP2_FLOW_CONTROL_ERROR)
+        return nghttp2_session_terminate_session(framer, NGHTTP2_FLOW_CONTROL_ERROR);
+    if (frame->hd.type == NGHTTP2_GOAWAY)
+        note_goaway(http2, &frame->goaway);
+    /* Submitted any earlier, the PING would overtake the GOAWAY that it is to follow. */
+    if (frame->hd.type == NGHTTP2_GOAWAY && http2->warned && !http2->draining &&
+        nghttp2_submit_ping(framer, NGHTTP2_FLAG_NONE, HTTP2_DRAIN_PING) != 0)
+        fail_memory(&http2->fault);
+    if (frame->hd.type == NGHTTP2_RST_STREAM &&
+        frame->rst_stream.error_code == NGHTTP2_REFUSED_STREAM && !http2->draining) {
+        http2->session.refused.streams++;
+        task_wake(http2->session.owner);
+    }
+    if (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA)
+        return 0;
+    struct stream *stream = stream_find(http2, frame->hd.stream_id);
+    if (!stream)
+        return 0;
+    if (frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST)
+        stream_widen_early(stream);
+    if (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) {
+        stream->end_sent = true;
+        if (!stream->held && stream->input != INPUT_ENDED)
+            stream_decline_rest(stream);
+    }
+    return 0;
+}
+
+void http2_send_callbacks(nghttp2_session_callbacks *callbacks)
+{
+    nghttp2_session_callbacks_set_send_data_callback(callbacks, on_send_data);
+    nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_sent);
+}
+
+/* Ends the stream with the head that is being submitted, whatever is written after it. */
+static void drop_body(struct stream *stream)
+{
+    stream->bodiless = true;
+    task_wake(stream->exchange.owner);
+}
+
+/* IO_WAIT if the head has to wait for the peer's SETTINGS. */
+static enum io submit_request(struct stream *stream, const struct part *part)
+{
+    struct http2 *http2 = stream->http2;
+    struct head head = {0};
+    struct wire_fields wire;
+    http2_fields_to_wire(part->payload, &wire);
+    for (size_t i = 0; i < wire.count && wire.fields[i].name[0] == ':'; i++) {
+        struct span name = span_of(wire.fields[i].name, wire.fields[i].namelen);
+        struct span value = span_of(wire.fields[i].value, wire.fields[i].valuelen);
+        if (span_is(name, ":method"))
+            head.method = value;
+        else if (span_is(name, ":protocol"))
+            head.protocol = value;
+    }
+    stream->request = request_kind_of(&head);
+    if (head.protocol.len) {
+        if (!http2->settings_seen)
+            return IO_WAIT;
+        bool extended = span_is(head.method, "GET") &&
+                        nghttp2_session_get_remote_settings(
+                            http2->framer, NGHTTP2_SETTINGS_ENABLE_CONNECT_PROTOCOL);
+        http2_upgrade_to_wire(&wire, extended);
+        if (!extended) {
+            head.protocol.len = 0;
+            stream->request = request_kind_of(&head);
+            drop_body(stream);
+        }
+    }
+    nghttp2_data_provider body = {.source.ptr = stream, .read_callback = on_want_data};
+    stream->id = nghttp2_submit_request(http2->framer, NULL, wire.fields, wire.count,
+                                        part->end || stream->bodiless ? NULL : &body, stream);
+    if (stream->id < 0)
+        return IO_FAILED;
+    stream->state = STREAM_OPEN;
+    return IO_OK;
+}
+
+static enum io submit_response(struct stream *stream, const struct part *part)
+{
+    nghttp2_session *framer = stream->http2->framer;
+    struct span text;
+    uint64_t status;
+    if (!fields_find(part->payload, ":status", &text) || !span_to_number(text, &status))
+        return IO_FAILED;
+    struct wire_fields wire;
+    http2_fields_to_wire(part->payload, &wire);
+    enum response_kind kind = response_kind_of(stream->request, (unsigned)status);
+    if (kind == RESPONSE_INVALID)
+        return IO_FAILED;
+    int result;
+    if (kind == RESPONSE_INTERIM) {
+        result = nghttp2_submit_headers(framer, NGHTTP2_FLAG_NONE, stream->id, NULL, wire.fields,
+                                        wire.count, NULL);
+    } else {
+        if (stream->request == REQUEST_UPGRADE)
+            http2_upgrade_response_to_wire(&wire, (unsigned)status);
+        if (kind == RESPONSE_BODILESS && !part->end)
+            drop_body(stream);
+        nghttp2_data_provider body = {.source.ptr = stream, .read_callback = on_want_data};
+        result = nghttp2_submit_response(framer, stream->id, wire.fields, wire.count,
+                                         part->end || stream->bodiless ? NULL : &body);
+    }
+    return result < 0 ? IO_FAILED : IO_OK;
+}
+
+/* Tells the framer of what was written to the stream. */
+static enum io submit(struct stream *stream)
+{
+    struct http2 *http2 = stream->http2;
+    for (struct part part; part_queue_peek(&stream->out, &part) && part.type == PART_HEAD;) {
+        enum io result =
+            (http2->side == SIDE_CLIENT ? submit_request : submit_response)(stream, &part);
+        if (result != IO_OK)
+            return result;
+        stream_sent(stream, part.payload.len);
+    }
+    if (stream->bodiless)
+        part_queue_clear(&stream->out);
+    if (!stream->deferred)
+        return IO_OK;
+    stream->deferred = false;
+    return nghttp2_session_resume_data(http2->framer, stream->id) == NGHTTP2_ERR_NOMEM ? IO_FAILED
+                                                                                       : IO_OK;
+}
+
+static void submit_writes(struct http2 *http2)
+{
+    LIST_EACH (link, &http2->writing) {
+        struct stream *stream = CONTAINER_OF(link, struct stream, write_link);
+        enum io result = submit(stream);
+        if (result != IO_WAIT)
+            list_remove(link);
+        if (result == IO_FAILED) {
+            struct error error;
+            error_set(&error, CHECK_INTERNAL, "cannot send a head: out of memory, or invalid");
+            stream_fail(stream, NGHTTP2_INTERNAL_ERROR, &error);
+        }
+    }
+}
+
+static void submit_resets(struct http2 *http2)
+{
+    for (struct list *link; (link = list_pop(&http2->resetting));) {
+        struct stream *stream = CONTAINER_OF(link, struct stream, reset_link);
+        if (stream->state == STREAM_UNSENT)
+            stream_finish(stream);
+        else if (nghttp2_submit_rst_stream(http2->framer, NGHTTP2_FLAG_NONE, stream->id,
+                                           stream->reset_code) != 0)
+            fail_memory(&http2->fault);
+    }
+}
+
+/* Adds frames to the batch. True if it stopped because the batch or the pipe is full. */
+static bool fill_batch(struct http2 *http2)
+{
+    http2->pipe_full = false;
+    while (buf_len(&http2->batch) < BATCH_FULL && !http2->pipe_full && !http2->pipe_unusable) {
+        const uint8_t *bytes;
+        ssize_t len = nghttp2_session_mem_send(http2->framer, &bytes);
+        if (len > 0)
+            add_to_batch(http2, bytes, (size_t)len);
+        if (len < 0 || http2->batch.failed) {
+            fail_memory(&http2->fault);
+            http2->pipe_unusable = true; /* frames were lost */
+        }
+        if (len <= 0)
+            break;
+    }
+    return (buf_len(&http2->batch) >= BATCH_FULL || http2->pipe_full) && !http2->pipe_unusable;
+}
+
+void http2_send(struct http2 *http2)
+{
+    for (bool more = true; more && pipe_room(http2->pipe) == IO_OK;) {
+        submit_writes(http2);
+        more = fill_batch(http2);
+        if (list_first(&http2->resetting)) {
+            submit_resets(http2);
+            more = fill_batch(http2);
+        }
+        flush_batch(http2);
+    }
+}
+
+static void send_all(struct http2 *http2)
+{
+    while (fill_batch(http2))
+        flush_batch(http2);
+}
+
+void http2_send_last(struct http2 *http2, uint32_t code, struct span debug)
+{
+    submit_writes(http2);
+    send_all(http2);
+    /* If this fails the peer still sees the connection end. */
+    (void)nghttp2_submit_goaway(http2->framer, NGHTTP2_FLAG_NONE,
+                                nghttp2_session_get_last_proc_stream_id(http2->framer), code,
+                                debug.data, debug.len);
+    send_all(http2);
+    flush_batch(http2);
+}

@@ -1,0 +1,378 @@
+#include "common/pki/anchors.h"
+
+#include <openssl/x509v3.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/pki/describe.h"
+#include "common/pki/ocsp.h"
+#include "common/pki/pem.h"
+#include "common/pki/revocation.h"
+#include "common/pki/verify.h"
+
+struct anchors {
+    X509_STORE *store;
+    char *source; /* for messages: a peer may read them, so a file's name has no folder */
+    struct cache verified[USAGE_MIDDLEBOX + 1];
+    STACK_OF(X509_CRL) * crls;
+    bool crls_required, staples_demanded;
+
+    /* The system's `store` looks single files up in hashed folders. Its bundle takes tens of
+     * milliseconds to decode, so that is read only for a chain which the folders do not settle. */
+    bool is_system;
+    pthread_mutex_t bundle_lock;
+    X509_STORE *bundle;
+};
+
+static struct anchors *anchors_new(const char *source, struct error *error)
+{
+    struct anchors *anchors = calloc(1, sizeof *anchors);
+    if (anchors) {
+        pthread_mutex_init(&anchors->bundle_lock, NULL);
+        for (size_t i = 0; i < COUNT_OF(anchors->verified); i++)
+            pthread_mutex_init(&anchors->verified[i].lock, NULL);
+        anchors->store = X509_STORE_new();
+        anchors->source = strdup(source);
+        if (anchors->store && anchors->source)
+            return anchors;
+    }
+    anchors_free(anchors);
+    fail_memory(error);
+    return NULL;
+}
+
+void anchors_free(struct anchors *anchors)
+{
+    if (!anchors)
+        return;
+    for (size_t i = 0; i < COUNT_OF(anchors->verified); i++) {
+        cache_clear(&anchors->verified[i]);
+        pthread_mutex_destroy(&anchors->verified[i].lock);
+    }
+    pthread_mutex_destroy(&anchors->bundle_lock);
+    X509_STORE_free(anchors->store);
+    X509_STORE_free(anchors->bundle);
+    crls_free(anchors->crls);
+    free(anchors->source);
+    free(anchors);
+}
+
+/* Takes `certificates`, which may be NULL after a failure. */
+static bool add_all(X509_STORE *store, STACK_OF(X509) * certificates, struct error *error)
+{
+    bool ok = certificates != NULL;
+    for (int i = 0; ok && i < sk_X509_num(certificates); i++) {
+        X509 *certificate = sk_X509_value(certificates, i);
+        /* OpenSSL decodes the extensions at first use. Have that done before workers share it. */
+        X509_check_purpose(certificate, -1, 0);
+        ok = X509_STORE_add_cert(store, certificate) || fail_memory(error);
+    }
+    sk_X509_pop_free(certificates, X509_free);
+    return ok;
+}
+
+static bool add_file(X509_STORE *store, const char *path, struct error *error)
+{
+    return add_all(store, pem_load_certificates(path, error), error);
+}
+
+struct anchors *anchors_parse(const char *name, struct span bytes, struct error *error)
+{
+    struct anchors *anchors = anchors_new(name, error);
+    if (anchors && add_all(anchors->store, pem_parse_certificates(name, bytes, error), error))
+        return anchors;
+    anchors_free(anchors);
+    return NULL;
+}
+
+struct anchors *anchors_load(const char *path, struct error *error)
+{
+    const char *slash = strrchr(path, '/');
+    struct anchors *anchors = anchors_new(slash ? slash + 1 : path, error);
+    if (anchors && add_file(anchors->store, path, error))
+        return anchors;
+    anchors_free(anchors);
+    return NULL;
+}
+
+bool anchors_add(struct anchors *anchors, const char *path, struct error *error)
+{
+    const char *slash = strrchr(path, '/');
+    char *source;
+    if (asprintf(&source, "%s or %s", anchors->source, slash ? slash + 1 : path) < 0)
+        return fail_memory(error);
+    free(anchors->source);
+    anchors->source = source;
+    return add_file(anchors->store, path, error);
+}
+
+/* NULL if it is unset or empty. */
+static const char *variable(const char *name)
+{
+    const char *value = secure_getenv(name);
+    return value && value[0] ? value : NULL;
+}
+
+static bool add_system_folders(X509_STORE *store, struct error *error)
+{
+    const char *folders = variable(X509_get_default_cert_dir_env());
+    return X509_STORE_load_path(store, folders ? folders : X509_get_default_cert_dir()) ||
+           fail_memory(error);
+}
+
+/* A system may have no bundle, but one that the user named has to be there. */
+static bool add_system_bundle(X509_STORE *store, struct error *error)
+{
+    const char *named = variable(X509_get_default_cert_file_env());
+    const char *path = named ? named : X509_get_default_cert_file();
+    if ((!named && access(path, F_OK) != 0) || add_file(store, path, error))
+        return true;
+    error_prefix(error, "%s", named ? X509_get_default_cert_file_env() : "the system's anchors");
+    return false;
+}
+
+struct anchors *anchors_system(struct error *error)
+{
+    struct anchors *anchors = anchors_new("the system's trust store", error);
+    if (anchors && add_system_folders(anchors->store, error)) {
+        anchors->is_system = true;
+        return anchors;
+    }
+    anchors_free(anchors);
+    return NULL;
+}
+
+static X509_STORE *system_bundle(struct anchors *anchors, struct error *error)
+{
+    pthread_mutex_lock(&anchors->bundle_lock);
+    if (!anchors->bundle) {
+        X509_STORE *store = X509_STORE_new();
+        if (!store)
+            fail_memory(error);
+        else if (add_system_bundle(store, error) && add_system_folders(store, error))
+            anchors->bundle = store;
+        else
+            X509_STORE_free(store);
+    }
+    X509_STORE *bundle = anchors->bundle;
+    pthread_mutex_unlock(&anchors->bundle_lock);
+    return bundle;
+}
+
+bool anchors_add_crls(struct anchors *anchors, const STACK_OF(X509_CRL) * lists, bool required,
+                      struct error *error)
+{
+    anchors->crls_required |= required;
+    if (!crls_merge(&anchors->crls, lists, error))
+        return false;
+    if (required && anchors->is_system)
+        return true;
+    X509_STORE *store = anchors->is_system ? system_bundle(anchors, error) : anchors->store;
+    STACK_OF(X509) *all = store ? X509_STORE_get1_all_certs(store) : NULL;
+    bool ok = store && (all || fail_memory(error));
+    for (int i = 0; ok && i < sk_X509_CRL_num(lists); i++) {
+        X509_CRL *list = sk_X509_CRL_value(lists, i);
+        bool named = false, signed_by_one = false;
+        struct error forged;
+        for (int k = 0; !signed_by_one && k < sk_X509_num(all); k++) {
+            if (!crl_names_issuer(list, sk_X509_value(all, k)))
+                continue;
+            named = true;
+            signed_by_one = crl_check_signature(list, sk_X509_value(all, k), CHECK_CONFIG, &forged);
+        }
+        anchors->crls_required |= named;
+        if (named && !signed_by_one)
+            ok = fail(error, CHECK_CONFIG, "%s", forged.message);
+    }
+    sk_X509_pop_free(all, X509_free);
+    return ok;
+}
+
+bool anchors_require_crls(const struct anchors *anchors)
+{
+    return anchors && anchors->crls_required;
+}
+
+void anchors_demand_staples(struct anchors *anchors)
+{
+    anchors->staples_demanded = true;
+}
+
+static bool check_role(const struct identity *identity, enum usage usage, struct error *error)
+{
+    if (usage == USAGE_MIDDLEBOX)
+        return identity->grant ||
+               fail(error, usage_check(usage),
+                    "the certificate of %s is not a middlebox's: it has no grant", identity->name);
+    return !identity->grant ||
+           fail(error, usage_check(usage), "the certificate of %s is a middlebox's, not %s",
+                identity->name, usage == USAGE_ORIGIN ? "an origin's" : "a client's");
+}
+
+static bool check_trust(struct anchors *anchors, struct cache_entry entry,
+                        struct presented *presented, enum usage usage, time_t now,
+                        struct error *error)
+{
+    const struct identity *identity = entry.identity;
+    if (!anchors)
+        return fail(error, usage_check(usage),
+                    "the certificate of %s is not trusted: no %s CA is configured", identity->name,
+                    usage == USAGE_MIDDLEBOX ? "middlebox"
+                    : usage == USAGE_CLIENT  ? "client"
+                                             : "origin");
+    struct verification job = {
+        .store = anchors->store,
+        .source = anchors->source,
+        .crls = anchors->crls,
+        .crls_required = anchors->crls_required,
+        .usage = usage,
+        .now = now,
+        .staple = presented->staple,
+    };
+    struct error cause = {0};
+    bool ok = verify_chain(&job, &entry, &cause);
+    if (!ok && !job.disowned && anchors->is_system) {
+        job.store = system_bundle(anchors, &cause);
+        if (job.store)
+            ok = verify_chain(&job, &entry, &cause);
+        else if (cause.check == CHECK_CONFIG)
+            cause.check = usage_check(usage);
+    }
+    if (ok)
+        cache_add(&anchors->verified[usage], entry);
+    else
+        *error = cause;
+    presented->disowned = job.disowned;
+    return ok;
+}
+
+static bool check_scope(const struct identity *identity, const char *origin, struct error *error)
+{
+    const struct grant *grant = identity->grant;
+    if (grant_covers(grant, origin))
+        return true;
+    struct buf origins = {0};
+    for (size_t i = 0; i < grant->origin_count && buf_len(&origins) < ERROR_MESSAGE_SIZE; i++)
+        buf_printf(&origins, "%s%s", i ? ", " : "", grant->origins[i]);
+    error_set(error, CHECK_MIDDLEBOX_CERTIFICATE,
+              "the certificate of the middlebox %s does not cover %s, only %.*s", identity->name,
+              origin, SPAN_ARGS(buf_span(&origins)));
+    buf_clear(&origins);
+    return false;
+}
+
+static bool check_name_of(const struct identity *identity, const char *origin, struct error *error)
+{
+    if (identity_has_name(identity, origin))
+        return true;
+    char names[NAME_SIZE];
+    if (describe_names(identity->leaf, names, sizeof names)[0])
+        return fail(error, CHECK_ORIGIN_CERTIFICATE, "the certificate is not for %s, only for %s",
+                    origin, names);
+    return fail(error, CHECK_ORIGIN_CERTIFICATE,
+                "the certificate is not for %s: it has no subject alternative name, and its "
+                "common name \"%s\" does not count",
+                origin, identity->name);
+}
+
+static struct identity *verify(struct anchors *anchors, struct presented *presented,
+                               enum usage usage, const char *origin, time_t now,
+                               struct error *error)
+{
+    struct span chain = presented->chain, staple = presented->staple;
+    struct cache_entry entry = {0};
+    presented->disowned = false;
+    if (staple.len &&
+        !EVP_Digest(staple.data, staple.len, entry.staple, NULL, EVP_sha256(), NULL)) {
+        fail_memory(error);
+        return NULL;
+    }
+    struct identity *identity =
+        anchors ? cache_find_stapled(&anchors->verified[usage], chain, entry.staple, now) : NULL;
+    bool ok = identity != NULL;
+    if (!ok) {
+        identity = entry.identity = identity_parse(chain, usage_check(usage), error);
+        ok = identity && check_role(identity, usage, error) &&
+             check_trust(anchors, entry, presented, usage, now, error);
+    }
+    /* The cache says nothing about the origin, so this is checked each time. */
+    if (ok && usage == USAGE_ORIGIN)
+        ok = check_name_of(identity, origin, error);
+    if (ok && usage == USAGE_MIDDLEBOX)
+        ok = check_scope(identity, origin, error);
+    if (ok)
+        return identity;
+    identity_release(identity);
+    return NULL;
+}
+
+static bool add_candidates(STACK_OF(X509) * found, X509_STORE *store,
+                           const struct identity *identity)
+{
+    STACK_OF(X509) *all = X509_STORE_get1_all_certs(store);
+    bool ok = all != NULL;
+    for (int i = 0; ok && i < sk_X509_num(all); i++) {
+        X509 *anchor = sk_X509_value(all, i);
+        const X509_NAME *name = X509_get_subject_name(anchor);
+        bool named = X509_cmp(anchor, identity->leaf) == 0 ||
+                     X509_NAME_cmp(name, X509_get_issuer_name(identity->leaf)) == 0;
+        for (int n = 0; !named && n < sk_X509_num(identity->intermediates); n++)
+            named = X509_NAME_cmp(
+                        name, X509_get_issuer_name(sk_X509_value(identity->intermediates, n))) == 0;
+        ok = !named || X509_add_cert(found, anchor, X509_ADD_FLAG_UP_REF | X509_ADD_FLAG_NO_DUP);
+    }
+    sk_X509_pop_free(all, X509_free);
+    return ok;
+}
+
+STACK_OF(X509) * anchors_candidates(struct anchors *anchors, const struct identity *identity)
+{
+    pthread_mutex_lock(&anchors->bundle_lock);
+    X509_STORE *bundle = anchors->bundle;
+    pthread_mutex_unlock(&anchors->bundle_lock);
+    STACK_OF(X509) *found = sk_X509_new_null();
+    if (found && add_candidates(found, anchors->store, identity) &&
+        (!bundle || add_candidates(found, bundle, identity)))
+        return found;
+    sk_X509_pop_free(found, X509_free);
+    return NULL;
+}
+
+struct identity *anchors_verify_presented(struct anchors *anchors, struct presented *presented,
+                                          enum usage usage, const char *origin, time_t now,
+                                          struct error *error)
+{
+    struct identity *identity = verify(anchors, presented, usage, origin, now, error);
+    if (!identity || presented->staple.len || usage == USAGE_CLIENT)
+        return identity;
+    bool asked = anchors->staples_demanded && usage == USAGE_ORIGIN;
+    if (!asked && !staple_is_demanded(identity->leaf))
+        return identity;
+    error_set(error, usage_check(usage), "no OCSP response is stapled for %s, and %s requires one",
+              identity->name, asked ? "--cert-status" : "its must-staple certificate");
+    error->details = ERROR_STAPLE;
+    presented->disowned = true;
+    identity_release(identity);
+    return NULL;
+}
+
+bool anchors_disown(struct anchors *anchors, const struct identity *middlebox)
+{
+    struct presented presented = {.chain = middlebox->chain};
+    struct error ignored;
+    if (anchors && anchors->crls)
+        identity_release(verify(anchors, &presented, USAGE_MIDDLEBOX, "", time(NULL), &ignored));
+    return presented.disowned;
+}
+
+struct identity *anchors_verify_at(struct anchors *anchors, struct span chain, enum usage usage,
+                                   const char *origin, time_t now, struct error *error)
+{
+    return verify(anchors, &(struct presented){.chain = chain}, usage, origin, now, error);
+}
+
+struct identity *anchors_verify(struct anchors *anchors, struct span chain, enum usage usage,
+                                const char *origin, struct error *error)
+{
+    return anchors_verify_at(anchors, chain, usage, origin, time(NULL), error);
+}

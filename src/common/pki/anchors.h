@@ -1,0 +1,75 @@
+/* A trust store, with a bounded cache of the chains that it has verified. Any thread may use it. */
+#pragma once
+
+#include <time.h>
+
+#include "common/pki/identity.h"
+
+struct anchors;
+
+/* From a PEM file, or NULL with CHECK_CONFIG. */
+struct anchors *anchors_load(const char *path, struct error *error);
+
+/* From the bytes of such a file, which messages call `name`. */
+struct anchors *anchors_parse(const char *name, struct span bytes, struct error *error);
+
+/* Adds another file to those from anchors_load(), before their first use. */
+MUST_CHECK bool anchors_add(struct anchors *anchors, const char *path, struct error *error);
+
+/* The system's, read only when first needed. */
+struct anchors *anchors_system(struct error *error);
+
+/* Has chains checked against these lists too. Call it before the anchors' first use, and after
+ * anchors_add(). If `required`, or if one of the anchors issued one of the lists, every issuer of
+ * every chain needs a list. Fails with CHECK_CONFIG if a list names an anchor that did not sign it.
+ */
+MUST_CHECK bool anchors_add_crls(struct anchors *anchors, const STACK_OF(X509_CRL) * lists,
+                                 bool required, struct error *error);
+bool anchors_require_crls(const struct anchors *anchors); /* false for NULL */
+
+/* Has anchors_verify_presented() refuse an origin without a staple. Call it before the first use.
+ */
+void anchors_demand_staples(struct anchors *anchors);
+
+void anchors_free(struct anchors *anchors); /* NULL is allowed */
+
+/* What a certificate is presented as. Each has its own check: CHECK_ORIGIN_CERTIFICATE, and so on.
+ */
+enum usage {
+    USAGE_ORIGIN,    /* for the name `origin`, and without a grant */
+    USAGE_CLIENT,    /* without a grant; `origin` is not used */
+    USAGE_MIDDLEBOX, /* with a grant that covers `origin` */
+};
+
+/* Returns a new reference to the identity if its chain is valid now, ends at an anchor and suits
+ * `usage`. Otherwise NULL, with an error that names the certificate and the cause. NULL `anchors`
+ * trust nobody. */
+struct identity *anchors_verify(struct anchors *anchors, struct span chain, enum usage usage,
+                                const char *origin, struct error *error);
+
+/* As anchors_verify(), at the time `now`. */
+struct identity *anchors_verify_at(struct anchors *anchors, struct span chain, enum usage usage,
+                                   const char *origin, time_t now, struct error *error);
+
+/* For a second opinion on a chain that anchors_verify() accepted: the anchors that it could end
+ * at, going by names alone. The caller frees the stack and its items. NULL for lack of memory. */
+STACK_OF(X509) * anchors_candidates(struct anchors *anchors, const struct identity *identity);
+
+/* Whether a middlebox's chain leads to an anchor, and a CRL, or the lack of one, stands against it.
+ */
+bool anchors_disown(struct anchors *anchors, const struct identity *middlebox);
+
+struct presented {
+    struct span chain;
+    struct span staple; /* empty if none came */
+
+    /* Set on failure: the chain leads to an anchor, and a CRL or the staple, or the lack of one,
+     * stands against it. No lesser trust may then take the anchors' place. */
+    bool disowned;
+};
+
+/* As anchors_verify_at(), where a staple could have come. One that came has to be good, and an
+ * origin's or a middlebox's must-staple certificate needs one. */
+struct identity *anchors_verify_presented(struct anchors *anchors, struct presented *presented,
+                                          enum usage usage, const char *origin, time_t now,
+                                          struct error *error);

@@ -1,0 +1,69 @@
+#include "common/pki/credential.h"
+
+#include <openssl/err.h>
+#include <stdlib.h>
+
+#include "common/pki/ocsp.h"
+#include "common/pki/pem.h"
+#include "common/pki/signature.h"
+
+static bool check_pair(const struct identity *identity, const EVP_PKEY *key, struct error *error)
+{
+    ERR_set_mark();
+    bool same = EVP_PKEY_eq(identity->key, key) == 1;
+    ERR_pop_to_mark();
+    if (!same)
+        return fail(error, CHECK_CONFIG,
+                    "the key does not match the certificate of %s; was only one of them renewed?",
+                    identity->name);
+    return signature_key_check(key, error);
+}
+
+struct credential *credential_new(struct identity *identity, EVP_PKEY *key, struct error *error)
+{
+    if (check_pair(identity, key, error)) {
+        struct credential *credential = malloc(sizeof *credential);
+        if (credential) {
+            *credential = (struct credential){.identity = identity, .key = key};
+            return credential;
+        }
+        fail_memory(error);
+    }
+    identity_release(identity);
+    EVP_PKEY_free(key);
+    return NULL;
+}
+
+struct credential *credential_load(const char *cert_path, const char *key_path, struct error *error)
+{
+    struct identity *identity = identity_load(cert_path, error);
+    EVP_PKEY *key = identity ? pem_load_key(key_path, error) : NULL;
+    if (!key) {
+        identity_release(identity);
+        return NULL;
+    }
+    struct credential *credential = credential_new(identity, key, error);
+    if (!credential)
+        error_prefix(error, "%s with %s", key_path, cert_path);
+    return credential;
+}
+
+bool credential_load_staple(struct credential *credential, const char *path, struct error *error)
+{
+    if (!pem_load_ocsp(path, &credential->staple, error))
+        return false;
+    if (staple_check_subject(buf_span(&credential->staple), credential->identity, error))
+        return true;
+    error_prefix(error, "%s", path);
+    return false;
+}
+
+void credential_free(struct credential *credential)
+{
+    if (!credential)
+        return;
+    identity_release(credential->identity);
+    EVP_PKEY_free(credential->key);
+    buf_clear(&credential->staple);
+    free(credential);
+}

@@ -1,0 +1,24 @@
+/* A credential: our own certificate chain and its private key. Any thread may use it. */
+#pragma once
+
+#include "common/pki/identity.h"
+
+struct credential {
+    struct identity *identity;
+    EVP_PKEY *key;
+    struct buf staple; /* an OCSP response for the certificate; may be empty */
+};
+
+/* From PEM files, which may be the same. NULL, with CHECK_CONFIG, if either cannot be read, the key
+ * is not the certificate's, or it is of a type that cannot sign an attestation. */
+struct credential *credential_load(const char *cert_path, const char *key_path,
+                                   struct error *error);
+
+/* Takes both arguments, even on failure, and makes the same checks of them. */
+struct credential *credential_new(struct identity *identity, EVP_PKEY *key, struct error *error);
+
+/* Reads its staple, before its first use. Fails with CHECK_CONFIG if that is for another. */
+MUST_CHECK bool credential_load_staple(struct credential *credential, const char *path,
+                                       struct error *error);
+
+void credential_free(struct credential *credential); /* NULL is allowed */

@@ -1,0 +1,338 @@
+#include "common/pki/pem.h"
+
+#include <openssl/err.h>
+#include <openssl/pkcs12.h>
+#include <openssl/x509v3.h>
+
+#include "common/base/file.h"
+#include "common/pki/identity.h"
+#include "common/pki/pem_text.h"
+
+/* One kind of object that a file may hold among others. */
+struct kind {
+    const char *name;
+    const char *label_end[2]; /* how the labels of its blocks end */
+    bool (*take)(const struct armour_block *block, void *result, struct error *error);
+    size_t file_max;
+};
+
+static bool is_of_kind(const struct armour_block *block, const struct kind *kind)
+{
+    for (size_t i = 0; i < COUNT_OF(kind->label_end) && kind->label_end[i]; i++) {
+        size_t len = strlen(kind->label_end[i]);
+        if (block->label.len >= len &&
+            span_is(span_after(block->label, block->label.len - len), kind->label_end[i]))
+            return true;
+    }
+    return block->label.len == 0;
+}
+
+static bool fail_undecodable(const struct armour_block *block, const char *name,
+                             struct error *error)
+{
+    if (block->label.len)
+        return fail(error, CHECK_CONFIG, "the %.*s at line %u is damaged, or is not a %s for TLS",
+                    SPAN_ARGS(block->label), block->line, name);
+    const uint8_t *cursor = block->der.data;
+    PKCS12 *archive = d2i_PKCS12(NULL, &cursor, (long)block->der.len);
+    if (!archive)
+        return fail(error, CHECK_CONFIG, "holds DER that is not a %s, or is cut off", name);
+    PKCS12_free(archive);
+    return fail(error, CHECK_CONFIG,
+                "is a PKCS#12 archive; convert it with: openssl pkcs12 -noenc -in FILE");
+}
+
+static bool take_all(struct armour armour, const struct kind *kind, void *result,
+                     struct error *error)
+{
+    struct armour_block block;
+    struct span other = {0};
+    enum armour_result next;
+    bool found = false;
+    while ((next = armour_next(&armour, &block, error)) == ARMOUR_BLOCK) {
+        if (!is_of_kind(&block, kind))
+            other = block.label;
+        else if (kind->take(&block, result, error))
+            found = true;
+        else
+            return false;
+    }
+    if (next == ARMOUR_DAMAGED || found)
+        return next == ARMOUR_END;
+    if (span_is(other, "PKCS7"))
+        return fail(error, CHECK_CONFIG,
+                    "is a PKCS#7 bundle; convert it with: openssl pkcs7 -print_certs -in FILE");
+    if (other.len)
+        return fail(error, CHECK_CONFIG, "holds no %s, only a block labelled %.*s", kind->name,
+                    SPAN_ARGS(other));
+    return fail(error, CHECK_CONFIG, "holds no %s in PEM or DER", kind->name);
+}
+
+/* Reads the file, unless there are `bytes`. */
+static bool load(const char *path, struct span bytes, const struct kind *kind, void *result,
+                 struct error *error)
+{
+    struct buf file = {0};
+    buf_put(&file, bytes);
+    bool ok = bytes.len ? !file.failed || fail_memory(error)
+                        : file_read(path, kind->file_max, &file, error);
+    ERR_set_mark();
+    if (ok && !(ok = take_all(armour_of(file.data, buf_len(&file)), kind, result, error)))
+        error_prefix(error, "%s", path);
+    ERR_pop_to_mark();
+    buf_wipe(&file);
+    return ok;
+}
+
+static bool has_bytes(const char *name, struct span bytes, struct error *error)
+{
+    return bytes.len || fail(error, CHECK_CONFIG, "%s: is empty", name);
+}
+
+static bool take_certificates(const struct armour_block *block, void *result, struct error *error)
+{
+    STACK_OF(X509) **certificates = result;
+    bool has_trust = span_starts(block->label, "TRUSTED ");
+    struct span der = block->der;
+    do {
+        const uint8_t *end = der.data;
+        X509 *certificate = der.len == 0 ? NULL
+                            : has_trust  ? d2i_X509_AUX(NULL, &end, (long)der.len)
+                                         : d2i_X509(NULL, &end, (long)der.len);
+        if (!certificate)
+            return fail_undecodable(block, "certificate", error);
+        if (!*certificates)
+            *certificates = sk_X509_new_null();
+        if (!*certificates || !sk_X509_push(*certificates, certificate)) {
+            X509_free(certificate);
+            return fail_memory(error);
+        }
+        der = span_after(der, (size_t)(end - der.data));
+    } while (der.len && block->label.len == 0);
+    return true;
+}
+
+static STACK_OF(X509) * certificates_of(const char *path, struct span bytes, struct error *error)
+{
+    static const struct kind kind = {
+        "certificate", {"CERTIFICATE"}, take_certificates, PEM_FILE_MAX};
+    STACK_OF(X509) *certificates = NULL;
+    if (load(path, bytes, &kind, &certificates, error))
+        return certificates;
+    sk_X509_pop_free(certificates, X509_free);
+    return NULL;
+}
+
+STACK_OF(X509) * pem_load_certificates(const char *path, struct error *error)
+{
+    return certificates_of(path, span_of(NULL, 0), error);
+}
+
+STACK_OF(X509) * pem_parse_certificates(const char *name, struct span bytes, struct error *error)
+{
+    return has_bytes(name, bytes, error) ? certificates_of(name, bytes, error) : NULL;
+}
+
+static bool is_encrypted(const struct armour_block *block)
+{
+    if (block->encrypted)
+        return true;
+    const uint8_t *cursor = block->der.data;
+    X509_SIG *envelope = d2i_X509_SIG(NULL, &cursor, (long)block->der.len);
+    bool encrypted = envelope != NULL;
+    X509_SIG_free(envelope);
+    return encrypted;
+}
+
+static bool take_key(const struct armour_block *block, void *result, struct error *error)
+{
+    EVP_PKEY **key = result;
+    if (*key)
+        return true;
+    if (is_encrypted(block))
+        return fail(error, CHECK_CONFIG,
+                    "the key is encrypted; decrypt it with: openssl pkey -in FILE -out NEW");
+    const uint8_t *cursor = block->der.data;
+    *key = d2i_AutoPrivateKey(NULL, &cursor, (long)block->der.len);
+    return *key || fail_undecodable(block, "private key", error);
+}
+
+static EVP_PKEY *key_of(const char *path, struct span bytes, struct error *error)
+{
+    static const struct kind kind = {"private key", {"PRIVATE KEY"}, take_key, PEM_FILE_MAX};
+    EVP_PKEY *key = NULL;
+    if (load(path, bytes, &kind, &key, error))
+        return key;
+    EVP_PKEY_free(key);
+    return NULL;
+}
+
+EVP_PKEY *pem_load_key(const char *path, struct error *error)
+{
+    return key_of(path, span_of(NULL, 0), error);
+}
+
+EVP_PKEY *pem_parse_key(const char *name, struct span bytes, struct error *error)
+{
+    return has_bytes(name, bytes, error) ? key_of(name, bytes, error) : NULL;
+}
+
+static bool take_request(const struct armour_block *block, void *result, struct error *error)
+{
+    X509_REQ **request = result;
+    const uint8_t *cursor = block->der.data;
+    if (!*request && block->der.len)
+        *request = d2i_X509_REQ(NULL, &cursor, (long)block->der.len);
+    return *request || fail_undecodable(block, "certificate request", error);
+}
+
+X509_REQ *pem_load_request(const char *path, struct error *error)
+{
+    static const struct kind kind = {
+        "certificate request", {"CERTIFICATE REQUEST"}, take_request, PEM_FILE_MAX};
+    X509_REQ *request = NULL;
+    if (load(path, span_of(NULL, 0), &kind, &request, error))
+        return request;
+    X509_REQ_free(request);
+    return NULL;
+}
+
+static bool take_public_key(const struct armour_block *block, void *result, struct error *error)
+{
+    X509_PUBKEY **key = result;
+    const uint8_t *cursor = block->der.data;
+    if (!*key && block->der.len)
+        *key = d2i_X509_PUBKEY(NULL, &cursor, (long)block->der.len);
+    return *key || fail_undecodable(block, "public key", error);
+}
+
+X509_PUBKEY *pem_load_public_key(const char *path, struct error *error)
+{
+    static const struct kind kind = {"public key", {"PUBLIC KEY"}, take_public_key, PEM_FILE_MAX};
+    X509_PUBKEY *key = NULL;
+    if (load(path, span_of(NULL, 0), &kind, &key, error))
+        return key;
+    X509_PUBKEY_free(key);
+    return NULL;
+}
+
+static bool take_crls(const struct armour_block *block, void *result, struct error *error)
+{
+    STACK_OF(X509_CRL) **lists = result;
+    struct span der = block->der;
+    do {
+        const uint8_t *end = der.data;
+        X509_CRL *list = der.len ? d2i_X509_CRL(NULL, &end, (long)der.len) : NULL;
+        if (!list)
+            return fail_undecodable(block, "CRL", error);
+        if (!*lists)
+            *lists = sk_X509_CRL_new_null();
+        if (!*lists || !sk_X509_CRL_push(*lists, list)) {
+            X509_CRL_free(list);
+            return fail_memory(error);
+        }
+        der = span_after(der, (size_t)(end - der.data));
+    } while (der.len && block->label.len == 0);
+    return true;
+}
+
+STACK_OF(X509_CRL) * pem_load_crls(const char *path, struct error *error)
+{
+    static const struct kind kind = {"CRL", {"CRL"}, take_crls, CRL_FILE_MAX};
+    STACK_OF(X509_CRL) *lists = NULL;
+    if (load(path, span_of(NULL, 0), &kind, &lists, error))
+        return lists;
+    sk_X509_CRL_pop_free(lists, X509_CRL_free);
+    return NULL;
+}
+
+static bool take_ocsp(const struct armour_block *block, void *result, struct error *error)
+{
+    struct buf *der = result;
+    if (!buf_len(der))
+        buf_put(der, block->der);
+    return !der->failed || fail_memory(error);
+}
+
+bool pem_load_ocsp(const char *path, struct buf *der, struct error *error)
+{
+    static const struct kind kind = {"OCSP response", {"OCSP RESPONSE"}, take_ocsp, PEM_FILE_MAX};
+    return load(path, span_of(NULL, 0), &kind, der, error);
+}
+
+/* Stops once the chain is known to be too long, so that a large bundle is refused quickly. */
+static bool drop_repeats(STACK_OF(X509) * chain)
+{
+    for (int i = 1; i < sk_X509_num(chain) && i <= CHAIN_MAX_CERTIFICATES;) {
+        int same = 0;
+        while (same < i && X509_cmp(sk_X509_value(chain, same), sk_X509_value(chain, i)) != 0)
+            same++;
+        if (same < i)
+            X509_free(sk_X509_delete(chain, i));
+        else
+            i++;
+    }
+    return sk_X509_num(chain) <= CHAIN_MAX_CERTIFICATES;
+}
+
+static bool issued(STACK_OF(X509) * chain, int issuer, int subject)
+{
+    return issuer != subject && X509_check_issued(sk_X509_value(chain, issuer),
+                                                  sk_X509_value(chain, subject)) == X509_V_OK;
+}
+
+/* The first that is no CA; among CAs, the first that issued none of the others. */
+static int find_leaf(STACK_OF(X509) * chain)
+{
+    int count = sk_X509_num(chain);
+    for (int i = 0; i < count; i++)
+        if (!X509_check_ca(sk_X509_value(chain, i)))
+            return i;
+    for (int i = 0; i < count; i++) {
+        int subject = 0;
+        while (subject < count && !issued(chain, i, subject))
+            subject++;
+        if (subject == count)
+            return i;
+    }
+    return 0;
+}
+
+static void swap(STACK_OF(X509) * chain, int a, int b)
+{
+    X509 *first = sk_X509_value(chain, a);
+    (void)sk_X509_set(chain, a, sk_X509_value(chain, b));
+    (void)sk_X509_set(chain, b, first);
+}
+
+/* Takes `chain`, which may be NULL after a failure. */
+static STACK_OF(X509) * in_order(STACK_OF(X509) * chain, const char *path, struct error *error)
+{
+    if (!chain)
+        return NULL;
+    if (!drop_repeats(chain)) {
+        error_set(error, CHECK_CONFIG, "%s: holds more than the %d certificates of a chain", path,
+                  CHAIN_MAX_CERTIFICATES);
+        sk_X509_pop_free(chain, X509_free);
+        return NULL;
+    }
+    swap(chain, 0, find_leaf(chain));
+    for (int place = 1; place < sk_X509_num(chain); place++) {
+        int issuer = place;
+        while (issuer < sk_X509_num(chain) && !issued(chain, issuer, place - 1))
+            issuer++;
+        if (issuer < sk_X509_num(chain))
+            swap(chain, place, issuer);
+    }
+    return chain;
+}
+
+STACK_OF(X509) * pem_load_chain(const char *path, struct error *error)
+{
+    return in_order(pem_load_certificates(path, error), path, error);
+}
+
+STACK_OF(X509) * pem_parse_chain(const char *name, struct span bytes, struct error *error)
+{
+    return in_order(pem_parse_certificates(name, bytes, error), name, error);
+}

@@ -1,0 +1,141 @@
+#include "common/pki/pem_text.h"
+
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+
+#define DASHES "-----"
+#define BEGIN DASHES "BEGIN "
+#define END DASHES "END "
+
+enum {
+    LABEL_MAX = 64
+};
+
+/* A SEQUENCE with a long length, which no text starts with, or a short one that fills the file. */
+static bool is_der(const uint8_t *bytes, size_t len)
+{
+    return len > 2 && bytes[0] == 0x30 &&
+           ((bytes[1] >= 0x81 && bytes[1] <= 0x84) || bytes[1] == len - 2);
+}
+
+struct armour armour_of(uint8_t *bytes, size_t len)
+{
+    if (is_der(bytes, len))
+        return (struct armour){bytes, bytes + len, .bare = true, .line = 1};
+
+    if (!len)
+        return (struct armour){.line = 1};
+    /* All that matters is ASCII, so UTF-16 of either order only needs its zeros dropped. */
+    uint8_t *end = bytes;
+    for (size_t i = 0; i < len; i++)
+        if (bytes[i])
+            *end++ = bytes[i];
+    return (struct armour){bytes, end, .line = 1};
+}
+
+static struct span rest_of(const struct armour *armour)
+{
+    return span_of(armour->next, (size_t)(armour->end - armour->next));
+}
+
+static bool is_line_end(uint8_t c)
+{
+    return c == '\n' || c == '\r';
+}
+
+/* White space, or a byte of a byte-order mark or of a no-break space. */
+static bool is_blank(uint8_t c)
+{
+    return is_line_end(c) || strchr(" \t\f\v\xef\xbb\xbf\xfe\xff\xc2\xa0", c);
+}
+
+static uint8_t take(struct armour *armour)
+{
+    uint8_t c = *armour->next++;
+    if (c == '\n' || (c == '\r' && !span_starts(rest_of(armour), "\n")))
+        armour->line++;
+    return c;
+}
+
+/* Consumes `prefix`, a label and the closing dashes, if they come next. */
+static bool take_marker(struct armour *armour, const char *prefix, struct span *label)
+{
+    if (!span_starts(rest_of(armour), prefix))
+        return false;
+    struct span after = span_first(span_after(rest_of(armour), strlen(prefix)), LABEL_MAX);
+    for (size_t len = 0; len < after.len && !is_line_end(after.data[len]); len++) {
+        if (len && span_starts(span_after(after, len), DASHES)) {
+            *label = span_first(after, len);
+            armour->next += strlen(prefix) + len + strlen(DASHES);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Stops at a marker that only blanks precede on its line, so a block that was commented out stays
+ * out. */
+static bool find_marker(struct armour *armour)
+{
+    bool line_is_blank = true;
+    while (armour->next < armour->end) {
+        struct span rest = rest_of(armour);
+        if (line_is_blank && (span_starts(rest, BEGIN) || span_starts(rest, END)))
+            return true;
+        uint8_t c = take(armour);
+        line_is_blank = is_line_end(c) || (line_is_blank && is_blank(c));
+    }
+    return false;
+}
+
+static bool decode_in_place(uint8_t *text, size_t len, struct span *der)
+{
+    const uint8_t *padding = memchr(text, '=', len);
+    size_t padded = padding ? (size_t)(text + len - padding) : 0;
+    if (len == 0 || len % 4 || padded > 2 || (padded && text[len - 1] != '='))
+        return false;
+    uint8_t group[3];
+    size_t done = 0;
+    for (; done < len && EVP_DecodeBlock(group, text + done, 4) == sizeof group; done += 4)
+        memcpy(text + done / 4 * sizeof group, group, sizeof group);
+    OPENSSL_cleanse(group, sizeof group);
+    *der = span_of(text, len / 4 * sizeof group - padded);
+    return done == len;
+}
+
+static bool read_block(struct armour *armour, struct armour_block *block, struct error *error)
+{
+    if (!take_marker(armour, BEGIN, &block->label))
+        return fail(error, CHECK_CONFIG, "the PEM block at line %u has no whole BEGIN line",
+                    block->line);
+    uint8_t *text = armour->next;
+    size_t len = 0;
+    while (armour->next < armour->end && !span_starts(rest_of(armour), DASHES)) {
+        uint8_t c = take(armour);
+        if (!is_blank(c))
+            text[len++] = c;
+    }
+    struct span label;
+    if (!take_marker(armour, END, &label) || !span_equal(label, block->label))
+        return fail(error, CHECK_CONFIG,
+                    "the %.*s at line %u is cut off: it has no matching END line",
+                    SPAN_ARGS(block->label), block->line);
+    block->encrypted = span_starts(span_of(text, len), "Proc-Type:4,ENCRYPTED");
+    return block->encrypted || decode_in_place(text, len, &block->der) ||
+           fail(error, CHECK_CONFIG, "the %.*s at line %u is damaged: it is not valid base64",
+                SPAN_ARGS(block->label), block->line);
+}
+
+enum armour_result armour_next(struct armour *armour, struct armour_block *block,
+                               struct error *error)
+{
+    if (armour->bare && armour->next < armour->end) {
+        *block = (struct armour_block){.der = rest_of(armour), .line = armour->line};
+        armour->next = armour->end;
+        return ARMOUR_BLOCK;
+    }
+    if (!find_marker(armour))
+        return ARMOUR_END;
+    *block = (struct armour_block){.line = armour->line};
+    return read_block(armour, block, error) ? ARMOUR_BLOCK : ARMOUR_DAMAGED;
+}

@@ -1,0 +1,275 @@
+#include "common/report/report.h"
+
+#include "common/base/json.h"
+#include "common/base/text.h"
+#include "common/connect/pool.h"
+
+/* For a key that is left out when it has no value. */
+static void put_optional(struct buf *out, const char *key, const char *text)
+{
+    if (text)
+        json_put_text(out, key, text);
+}
+
+static void put_spki(struct buf *out, const struct identity *identity)
+{
+    char hex[2 * SPKI_HASH_SIZE + 1] = "";
+    if (identity)
+        text_hex(span_of(identity->spki_sha256, SPKI_HASH_SIZE), hex);
+    json_put_span(out, "spki_sha256", span_text(hex));
+}
+
+/* A middlebox reads only the attestations that it has to, so it shows only this much of the path:
+ * a client that it verified, itself, its next hop, and its own two segments. */
+static bool is_relay(const struct path *path)
+{
+    return path->parties[path->self].role == ROLE_MIDDLEBOX;
+}
+
+static void put_party(struct buf *out, const char *name, const struct party *party,
+                      const char *trust, const struct grant *grant)
+{
+    static const char *const roles[] = {"client", "server", "middlebox", "gateway"};
+    json_open(out, NULL, "{");
+    json_put_text(out, "name", name);
+    json_put_text(out, "role", roles[party->role]);
+    json_put_text(out, "trust", trust);
+    if (grant) {
+        json_put_span(out, "service", span_text(grant->service));
+        json_open(out, "permissions", "[");
+        for (size_t i = 0; i < grant->permission_count; i++)
+            json_put_text(out, NULL, grant->permissions[i]);
+        json_close(out, "]");
+    }
+    if (party_is_intermediary(party))
+        json_put_bool(out, "current", party->current);
+    put_spki(out, party->identity);
+    json_close(out, "}");
+}
+
+static void put_parties(struct buf *out, const struct path *path)
+{
+    struct party stock = {.role = ROLE_CLIENT, .identity = path->before.identity};
+    if (stock.identity)
+        put_party(out, stock.identity->name, &stock,
+                  path->self == 0 ? trust_name(TRUST_ANCHOR) : "hearsay", NULL);
+    for (size_t i = 0; i < path->count; i++) {
+        const struct party *party = &path->parties[i];
+        if (party->identity || (party->role != ROLE_CLIENT && !is_relay(path)))
+            put_party(out, path_party_name(path, i), party, trust_name(party->trust),
+                      path_grant(path, i));
+    }
+    stock = (struct party){.role = ROLE_SERVER, .identity = path->beyond.identity};
+    if (path->beyond.present)
+        put_party(out, path->origin, &stock, "hearsay", NULL);
+}
+
+static void put_params(struct buf *out, const struct tls_params *params)
+{
+    char name[TLS_NAME_SIZE];
+    json_put_text(out, "tls", tls_version_name(params->version, name));
+    json_put_text(out, "cipher", tls_suite_name(params->suite, name));
+    json_put_text(out, "group", params->group ? tls_group_name(params->group, name) : NULL);
+}
+
+static void put_segment(struct buf *out, const struct tls_params *params, const char *trust)
+{
+    json_open(out, NULL, "{");
+    put_params(out, params);
+    put_optional(out, "trust", trust);
+    json_close(out, "}");
+}
+
+static void put_segments(struct buf *out, const struct path *path)
+{
+    if (path->before.present)
+        put_segment(out, &path->before.segment, "hearsay");
+    for (size_t i = 0; i + 1 < path->count; i++)
+        if (!is_relay(path) || i + 1 == path->self || i == path->self)
+            put_segment(out, &path->segments[i], NULL);
+    if (path->beyond.present)
+        put_segment(out, &path->beyond.segment, "hearsay");
+}
+
+static void put_layer(struct buf *out, const struct path *path, const struct layer_facts *facts)
+{
+    json_open(out, NULL, "{");
+    put_params(out, &facts->params);
+    json_put_text(out, "name", facts->outer ? facts->server->name : path->origin);
+    json_put_text(out, "position", facts->outer ? "outer" : "inner");
+    json_put_text(out, "library", library_name(facts->library));
+    put_spki(out, facts->server);
+    put_optional(out, "client", facts->client ? facts->client->name : NULL);
+    json_close(out, "}");
+}
+
+static void put_path(struct buf *out, const struct path *path)
+{
+    json_open(out, "path", "[");
+    if (path && path->count)
+        put_parties(out, path);
+    json_close(out, "]");
+    json_open(out, "segments", "[");
+    if (path && path->count)
+        put_segments(out, path);
+    json_close(out, "]");
+    json_open(out, "layers", "[");
+    for (size_t i = 0; path && i < path->layers.count; i++)
+        put_layer(out, path, &path->layers.items[i]);
+    json_close(out, "]");
+}
+
+static const char *name_at(const struct path *path, size_t position)
+{
+    return path && position < path->count ? path_party_name(path, position) : NULL;
+}
+
+static void put_change(struct buf *out, const char *by, const struct change *change)
+{
+    static const char *const parts[] = {
+        [CHANGE_HEADER] = "header", [CHANGE_TRAILER] = "trailer", [CHANGE_BODY] = "body"};
+    static const char *const actions[] = {
+        [CHANGE_ADD] = "add", [CHANGE_CHANGE] = "change", [CHANGE_REMOVE] = "remove"};
+    json_open(out, NULL, "{");
+    json_put_text(out, "by", by);
+    json_put_text(out, "in", direction_name(change->direction));
+    json_put_text(out, "part", parts[change->part]);
+    json_put_text(out, "field", change->field);
+    json_put_text(out, "action", actions[change->action]);
+    put_optional(out, "trust", change->hearsay ? "hearsay" : NULL);
+    json_close(out, "}");
+}
+
+void report_describe(struct report *report, const struct exchange *exchange)
+{
+    const struct path *path = pool_exchange_path(exchange);
+    report->path = path ? path : report->path;
+    report->findings = exchange_findings(exchange);
+}
+
+const struct findings *report_findings(const struct report *report)
+{
+    return report->path && report->path->tunnel ? report->path->tunnel : report->findings;
+}
+
+size_t report_answerer(const struct report *report)
+{
+    const struct findings *findings = report_findings(report);
+    if (!findings || !findings->has_source)
+        return 0;
+    if (findings->answered || report->path->tunnel)
+        return findings->answered ? findings->source : 0;
+    uint32_t writers = findings_authors(findings, DIRECTION_RESPONSE, "location") |
+                       findings_authors(findings, DIRECTION_RESPONSE, ":status");
+    /* The one nearest to the client had the last word. */
+    return report->status / 100 == 3 && writers ? (size_t)__builtin_ctz(writers) : 0;
+}
+
+bool report_is_undeclared(const struct report *report, size_t position)
+{
+    const struct party *party = &report->path->parties[position];
+    const struct findings *findings = report_findings(report);
+    if (party->role != ROLE_GATEWAY || position == report->path->self || is_relay(report->path))
+        return false;
+    /* Nothing of an earlier middlebox's answer came from it. */
+    return !findings ||
+           (findings->incomplete && !(findings->answered && findings->source < position));
+}
+
+static void put_own_changes(struct buf *out, const struct report *report, enum direction direction)
+{
+    for (size_t i = 0; report->own && i < report->own->change_count; i++)
+        if (report->own->changes[i].direction == direction)
+            put_change(out, report->self, &report->own->changes[i]);
+}
+
+static void put_changes(struct buf *out, const struct report *report)
+{
+    const struct findings *findings = report_findings(report);
+    bool self_is_first = report->path && report->path->self == 0;
+    json_open(out, "modifications", "[");
+    if (self_is_first)
+        put_own_changes(out, report, DIRECTION_REQUEST);
+    for (size_t i = 0; findings && i < findings->change_count; i++)
+        put_change(out, name_at(report->path, findings->changes[i].by), &findings->changes[i]);
+    if (!self_is_first)
+        put_own_changes(out, report, DIRECTION_REQUEST);
+    put_own_changes(out, report, DIRECTION_RESPONSE);
+    json_close(out, "]");
+}
+
+static void put_findings(struct buf *out, const struct report *report)
+{
+    const struct path *path = report->path;
+    const struct findings *findings = report_findings(report);
+    const char *source = findings && findings->has_source ? name_at(path, findings->source) : NULL;
+    const char *answerer = report_answerer(report) ? name_at(path, report_answerer(report)) : NULL;
+    if (report->own && report->own->answered) {
+        answerer = report->self;
+        source = path && path->verdict != VERDICT_PLAIN ? report->self : NULL;
+    }
+    json_put_text(out, "source", source);
+    put_optional(out, "answered_by", answerer);
+    put_optional(out, "filter", report->filter);
+    put_changes(out, report);
+    json_open(out, "undeclared", "[");
+    if (report->own && report->own->incomplete)
+        json_put_text(out, NULL, report->self);
+    for (size_t i = 0; name_at(path, i); i++)
+        if (report_is_undeclared(report, i))
+            json_put_text(out, NULL, name_at(path, i));
+    json_close(out, "]");
+}
+
+static void put_error(struct buf *out, const struct path *path, const struct error *error)
+{
+    json_open(out, "error", "{");
+    json_put_text(out, "check", check_name(error->check));
+    json_put_text(out, "message", error->message);
+    json_open(out, "suspects", "[");
+    for (size_t i = 0; name_at(path, i); i++)
+        if (error->suspects & suspect_at(i))
+            json_put_text(out, NULL, name_at(path, i));
+    json_close(out, "]");
+    put_optional(out, "reported_by", error->reporter[0] ? error->reporter : NULL);
+    json_close(out, "}");
+}
+
+static bool has_error(const struct report *report)
+{
+    return report->error && report->error->check != CHECK_NONE;
+}
+
+const char *report_verdict(const struct report *report)
+{
+    if (has_error(report))
+        return check_is_refusal(report->error->check) ? "refused" : "failed";
+    return report->path ? verdict_name(report->path->verdict) : "failed";
+}
+
+void report_write(struct buf *out, const struct report *report)
+{
+    buf_put_text(out, "{");
+    json_put_number(out, "version", REPORT_VERSION);
+    json_put_time(out, "time");
+    put_optional(out, "peer", report->peer);
+    put_optional(out, "sni", report->sni);
+    put_optional(out, "certificate", report->certificate);
+    json_put_span(out, "method", report->method);
+    json_put_span(out, "url", report->url);
+    json_put_text(out, "verdict", report_verdict(report));
+    if (report->status)
+        json_put_number(out, "status", report->status);
+    else
+        json_put_text(out, "status", NULL);
+    json_put_number(out, "bytes", report->bytes);
+    put_path(out, report->path);
+    if (report->path && report->path->confirmed)
+        json_put_text(out, "second_path", "confirmed");
+    put_findings(out, report);
+    if (has_error(report))
+        put_error(out, report->path, report->error);
+    else
+        json_put_text(out, "error", NULL);
+    buf_put_text(out, "}\n");
+}

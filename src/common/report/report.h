@@ -1,0 +1,43 @@
+/* The report of one exchange, or of a connection that failed before any: one line of JSON. */
+#pragma once
+
+#include "common/channel/channel.h"
+
+enum {
+    REPORT_VERSION = 1
+};
+
+/* Whatever is not known is left zero. */
+struct report {
+    const char *peer;              /* in a daemon's log: the address that connected */
+    const char *sni, *certificate; /* there, of a failed handshake: the name asked for, and ours */
+    struct span method, url;
+    const struct path *path;
+    const struct findings *findings; /* of the exchange, at the end of a channel */
+    const struct findings *own;      /* in a middlebox's log: what it did itself, */
+    const char *self;                /* and its name */
+    unsigned status;
+    uint64_t bytes;     /* of the response body */
+    const char *filter; /* in a middlebox's log: the one that made the response */
+    const struct error *error;
+};
+
+/* Fills in the findings of `exchange`, which may be NULL, and its path if it is a pool's. They last
+ * as long as it does. */
+void report_describe(struct report *report, const struct exchange *exchange);
+
+/* Appends the line, with its newline. */
+void report_write(struct buf *out, const struct report *report);
+
+/* "audited", "partial", "plain", "refused" or "failed". */
+const char *report_verdict(const struct report *report);
+
+/* The exchange's findings; inside inner layers, those of the tunnel around them. May be NULL. */
+const struct findings *report_findings(const struct report *report);
+
+/* The position of the middlebox or gateway whose answer the response is: it made the response, or
+ * wrote the status or location of a redirect. 0 if none is known to have. */
+size_t report_answerer(const struct report *report);
+
+/* Whether the party is another gateway, whose changes are not all known. */
+bool report_is_undeclared(const struct report *report, size_t position);

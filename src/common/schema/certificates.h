@@ -1,0 +1,30 @@
+/* Certificates named in a configuration file. The config owns what these return. They return NULL
+ * if the key is absent, or after recording an error at the right node. */
+#pragma once
+
+#include "common/config/config.h"
+#include "common/pki/anchors.h"
+#include "common/pki/credential.h"
+
+/* The system's if `path` is absent. */
+struct anchors *node_anchors_or_system(struct node path);
+
+/* As those two for the mapping's `key`, under the mapping's `crl`. Equal files give the same
+ * anchors, here and above, so they are not to be changed. */
+struct anchors *scope_anchors(struct node mapping, const char *key);
+struct anchors *scope_anchors_or_system(struct node mapping, const char *key);
+
+/* Refuses a `crl` that bears on none of the mapping's trust stores, which may be NULL. */
+void scope_check_crl(struct node mapping, struct anchors *const *stores, size_t count);
+
+/* Gives the credential, which may be NULL, the staple that `path` names, if it is there. */
+void node_staple(struct node path, struct credential *credential);
+
+/* One of the two without the other is an error. */
+struct credential *node_credential(struct node cert_path, struct node key_path);
+
+/* As node_credential(), for an origin, so it refuses a middlebox's certificate. */
+struct credential *node_origin_credential(struct node cert_path, struct node key_path);
+
+/* The same from the mapping's `cert` and `key`, which are required, and its `ocsp`. */
+struct credential *node_server_credential(struct node mapping);

@@ -1,0 +1,101 @@
+#include "common/service/connection/claims.h"
+
+#include <ctype.h>
+
+static uint8_t folded(uint8_t c)
+{
+    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') ? c : '_';
+}
+
+bool field_name_resembles(struct span name, const char *known)
+{
+    size_t at = 0;
+    while (at < name.len && known[at] && folded(name.data[at]) == folded((uint8_t)known[at]))
+        at++;
+    return at == name.len && !known[at];
+}
+
+static bool starts_like(struct span name, const char *prefix)
+{
+    return field_name_resembles(span_first(name, strlen(prefix)), prefix);
+}
+
+bool field_is_forwarding_claim(struct span name)
+{
+    return starts_like(name, "x-forwarded-") || field_name_resembles(name, "forwarded") ||
+           field_name_resembles(name, "x-real-ip");
+}
+
+bool field_is_hopseal_claim(struct span name)
+{
+    return starts_like(name, "hopseal-");
+}
+
+bool path_has_anchored(const struct path *path, size_t position, enum role role)
+{
+    return path->parties[position].role == role && path->parties[position].trust == TRUST_ANCHOR;
+}
+
+/* How many of the last fields called `name` are the word of anchored parties. A log says that a
+ * party added or changed such fields, but not how many, so each is credited with one: the last.
+ * Whatever stands before them may be the client's own. */
+static size_t count_believed(struct span name, const struct path *path,
+                             const struct findings *findings)
+{
+    if (!findings)
+        return 0;
+    size_t count = 0;
+    for (size_t i = findings->change_count; i-- > 0;) {
+        const struct change *change = &findings->changes[i];
+        if (change->hearsay || change->part != CHANGE_HEADER || !span_is(name, change->field))
+            continue;
+        if (change->action == CHANGE_REMOVE || !path_has_anchored(path, change->by, ROLE_MIDDLEBOX))
+            return count;
+        count++;
+        if (change->action == CHANGE_CHANGE)
+            return count;
+    }
+    return count + path_has_anchored(path, 0, ROLE_GATEWAY);
+}
+
+static bool is_believed(struct span name, struct reader rest, const struct path *path,
+                        const struct findings *findings)
+{
+    if (span_is(name, "x-forwarded-proto"))
+        return false;
+    /* Spelled otherwise, it could displace the field that it resembles. */
+    for (size_t i = 0; i < name.len; i++)
+        if (name.data[i] != '-' && !isalnum(name.data[i]))
+            return false;
+    size_t believed = count_believed(name, path, findings);
+    for (struct field field; believed && fields_next(&rest, &field);)
+        believed -= span_equal(field.name, name);
+    return believed > 0;
+}
+
+bool field_is_unfounded(struct span name, struct reader rest, const struct path *path,
+                        const struct findings *findings)
+{
+    return field_is_hopseal_claim(name) ||
+           (field_is_forwarding_claim(name) && !is_believed(name, rest, path, findings));
+}
+
+void fields_copy_without_claims(struct buf *list, struct span from)
+{
+    struct reader reader = reader_of(from);
+    for (struct field field; fields_next(&reader, &field);)
+        if (!field_is_hopseal_claim(field.name) && !field_is_forwarding_claim(field.name))
+            fields_add(list, field.name, field.value);
+}
+
+void claim_put_name(struct buf *out, const char *name, const char *reserved)
+{
+    for (const char *at = name; *at; at++) {
+        uint8_t c = (uint8_t)*at;
+        bool outer_space = c == ' ' && (at == name || !at[1]);
+        if (c < ' ' || c >= 0x7f || c == '%' || outer_space || strchr(reserved, c))
+            buf_printf(out, "%%%02X", c);
+        else
+            buf_put(out, span_of(at, 1));
+    }
+}

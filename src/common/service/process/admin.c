@@ -1,0 +1,128 @@
+#include "common/service/process/admin.h"
+
+#include <stdlib.h>
+
+#include "common/base/head.h"
+#include "common/http/h1/http1.h"
+#include "common/net/socket.h"
+
+enum {
+    HEADER_BYTES = 16 * 1024
+};
+
+struct caller {
+    struct task task;
+    struct resident resident;
+    struct list link;
+    const struct daemon_facts *facts;
+    struct session *session;
+    struct exchange *exchange; /* while the answer to the one before it is still being sent */
+};
+
+static struct list callers;
+static size_t caller_count;
+
+static void send_metrics(struct exchange *exchange, const struct daemon_facts *facts,
+                         bool head_only)
+{
+    struct buf head = {0}, body = {0};
+    metrics_write(&body, facts);
+    fields_add_number(&head, ":status", 200);
+    fields_add_text(&head, "content-type", "text/plain; version=0.0.4; charset=utf-8");
+    fields_add_number(&head, "content-length", buf_len(&body));
+    if (!head.failed && !body.failed) {
+        exchange_write(
+            exchange,
+            &(struct part){.type = PART_HEAD, .end = head_only, .payload = buf_span(&head)});
+        if (!head_only)
+            exchange_write(
+                exchange,
+                &(struct part){.type = PART_DATA, .end = true, .payload = buf_span(&body)});
+    }
+    buf_clear(&head);
+    buf_clear(&body);
+}
+
+static void refuse_method(struct exchange *exchange)
+{
+    struct buf allow = {0};
+    fields_add_text(&allow, "allow", "GET, HEAD");
+    if (!allow.failed)
+        exchange_reply(exchange, 405, buf_span(&allow), false);
+    buf_clear(&allow);
+}
+
+static void answer(struct exchange *exchange, const struct daemon_facts *facts)
+{
+    struct part part;
+    struct head head;
+    struct error ignored;
+    if (exchange_read(exchange, &part) != IO_OK ||
+        !head_parse(part.payload, DIRECTION_REQUEST, &head, &ignored))
+        return;
+    bool head_only = span_is(head.method, "HEAD");
+    struct span path = span_split(&head.path, '?');
+    unsigned health = facts->draining ? 503 : 200;
+    /* OPTIONS is what HAProxy's health check sends unless told otherwise. */
+    if (span_is(path, "/healthz") &&
+        (head_only || span_is(head.method, "GET") || span_is(head.method, "OPTIONS")))
+        exchange_reply(exchange, health, span_of(NULL, 0), head_only);
+    else if (!head_only && !span_is(head.method, "GET"))
+        refuse_method(exchange);
+    else if (span_is(path, "/metrics"))
+        send_metrics(exchange, facts, head_only);
+    else
+        exchange_reply(exchange, 404, span_of(NULL, 0), head_only);
+}
+
+static void drop(struct resident *resident)
+{
+    struct caller *caller = CONTAINER_OF(resident, struct caller, resident);
+    exchange_close(caller->exchange, NULL);
+    session_close(caller->session, NULL);
+    list_remove(&caller->link);
+    caller_count--;
+    resident_leave(resident);
+    task_cancel(&caller->task);
+    free(caller);
+}
+
+static void run(struct task *task)
+{
+    struct caller *caller = CONTAINER_OF(task, struct caller, task);
+    enum io result = IO_OK;
+    while (caller->exchange ||
+           (result = session_accept(caller->session, &caller->exchange)) == IO_OK) {
+        if (exchange_room(caller->exchange) == IO_WAIT) {
+            caller->exchange->owner = task;
+            return;
+        }
+        answer(caller->exchange, caller->facts);
+        exchange_close(caller->exchange, NULL);
+        caller->exchange = NULL;
+    }
+    if (result != IO_WAIT)
+        drop(&caller->resident);
+}
+
+void admin_accept(int fd, const struct daemon_facts *facts)
+{
+    static const struct session_limits limits = {1, HEADER_BYTES, ADMIN_IDLE_MS};
+    /* Idle connections must not be able to shut a health check out. */
+    if (caller_count == ADMIN_CONNECTIONS_MAX)
+        drop(&CONTAINER_OF(list_pop(&callers), struct caller, link)->resident);
+    struct error ignored;
+    struct pipe *pipe = socket_pipe(fd, &ignored);
+    struct session *session =
+        pipe ? http1_session(pipe, SIDE_SERVER, "http", &limits, &ignored) : NULL;
+    struct caller *caller = session ? malloc(sizeof *caller) : NULL;
+    if (!caller) {
+        session_close(session, NULL);
+        return;
+    }
+    *caller = (struct caller){.task.run = run, .facts = facts, .session = session};
+    list_append(&callers, &caller->link);
+    caller_count++;
+    resident_join(&caller->resident, drop);
+    session_watch(session, &caller->task);
+}

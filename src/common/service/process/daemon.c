@@ -1,0 +1,270 @@
+#include "common/service/process/daemon.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <time.h>
+
+#include "common/service/connection_limits.h"
+#include "common/service/process/acceptor.h"
+#include "common/service/process/loader.h"
+#include "common/service/telemetry/log.h"
+#include "common/tls/tickets/ticket_keys.h"
+
+enum {
+    DRAIN_POLL_MS = 10
+};
+
+static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
+
+enum daemon_state {
+    SERVING,
+    DELAYING, /* unhealthy, and still accepting */
+    DRAINING,
+    STOPPED,
+};
+
+struct daemon {
+    enum daemon_state state;
+    const struct setup *setup;
+    uid_t uid; /* of `user`, as at the start */
+    struct daemon_facts facts;
+    struct dealer dealer;
+    struct loader loader;
+    struct task task, sweep;
+    struct deadline deadline, poll, next_sweep;
+    uv_signal_t signals[COUNT_OF(signals)];
+    size_t signal_count;
+};
+
+/* ---- Configurations ---- */
+
+static void use(struct daemon *daemon, const struct setup *setup, const struct doors *doors)
+{
+    daemon->setup = setup;
+    daemon->facts.config = setup->settings.config;
+    daemon->facts.connection_limit = setup->settings.connections;
+    daemon->facts.loaded_at = time(NULL);
+    dealer_use(&daemon->dealer, &setup->settings, doors);
+}
+
+static void note_what_stays(const struct daemon *daemon, const struct setup *setup)
+{
+    if (setup->workers != daemon->dealer.worker_count)
+        log_event("restart-needed", "workers stays at %zu until a restart",
+                  daemon->dealer.worker_count);
+    if (setup->account.uid != daemon->uid)
+        log_event("restart-needed", "user stays as it is until a restart");
+}
+
+/* Takes `setup`. On failure nothing has changed. */
+static bool apply(struct daemon *daemon, const struct setup *setup, struct error *error)
+{
+    struct dealer *dealer = &daemon->dealer;
+    struct config *unused = setup->settings.config;
+    struct doors doors;
+    bool ok = doors_prepare(&dealer->doors, setup, &dealer->task, &doors, error);
+    if (ok && daemon->loader.kind == LOAD_ASKED && !(ok = log_reopen(setup->log, error)))
+        doors_close_except(&doors, &dealer->doors);
+    if (ok) {
+        unused = daemon->setup->settings.config;
+        use(daemon, setup, &doors);
+        note_what_stays(daemon, setup);
+    }
+    config_release(unused);
+    return ok;
+}
+
+static void reload(struct daemon *daemon)
+{
+    const struct setup *setup;
+    struct error error, ignored;
+    enum io result = loader_poll(&daemon->loader, daemon->setup->settings.config, &setup, &error);
+    if (result == IO_WAIT)
+        return;
+    bool asked = daemon->loader.kind == LOAD_ASKED;
+    daemon->facts.reload_failed = result == IO_FAILED || !apply(daemon, setup, &error);
+    /* A mistake in the file must not keep the log from being rotated. */
+    if (daemon->facts.reload_failed && asked)
+        (void)!log_reopen(daemon->setup->log, &ignored);
+    if (daemon->facts.reload_failed)
+        log_event("reload-failed", "%s", error.message);
+    else
+        log_event("reloaded", "%s", asked ? "SIGHUP" : "a certificate, key or CA file changed");
+    if (asked && !daemon->loader.asked)
+        system_notify("READY=1");
+}
+
+/* ---- Stopping ---- */
+
+static void start_delaying(struct daemon *daemon)
+{
+    daemon->state = DELAYING;
+    daemon->facts.draining = true;
+    loader_stop(&daemon->loader);
+    deadline_set(&daemon->deadline, &daemon->task, daemon->setup->drain_delay_ms);
+}
+
+static void start_draining(struct daemon *daemon)
+{
+    daemon->state = DRAINING;
+    dealer_drain(&daemon->dealer);
+    deadline_set(&daemon->deadline, &daemon->task, daemon->setup->drain_ms);
+}
+
+static void stop_now(struct daemon *daemon)
+{
+    daemon->state = STOPPED;
+    loop_stop();
+}
+
+static void await_workers(struct daemon *daemon)
+{
+    if (dealer_is_drained(&daemon->dealer)) {
+        stop_now(daemon);
+    } else if (daemon->deadline.passed) {
+        log_event("drain-cut", "closing the connections that outlasted the drain timeout: %llu",
+                  (unsigned long long)census_connections());
+        stop_now(daemon);
+    } else {
+        deadline_set(&daemon->poll, &daemon->task, DRAIN_POLL_MS);
+    }
+}
+
+static void run(struct task *task)
+{
+    struct daemon *daemon = CONTAINER_OF(task, struct daemon, task);
+    if (daemon->state == SERVING)
+        reload(daemon);
+    if (daemon->state == DELAYING && daemon->deadline.passed)
+        start_draining(daemon);
+    if (daemon->state == DRAINING)
+        await_workers(daemon);
+}
+
+/* So that a site with no traffic forgets its ticket keys too. */
+static void sweep(struct task *task)
+{
+    struct daemon *daemon = CONTAINER_OF(task, struct daemon, sweep);
+    ticket_keys_sweep(ticket_clock());
+    deadline_set(&daemon->next_sweep, task, TICKET_SWEEP_MS);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct daemon *daemon = handle->data;
+    if (number != SIGHUP) {
+        log_event("stopping", "%s", number == SIGTERM ? "SIGTERM" : "SIGINT");
+        system_notify("STOPPING=1");
+        (number == SIGTERM && daemon->state == SERVING ? start_delaying : stop_now)(daemon);
+    } else if (daemon->state == SERVING) {
+        system_notify_reloading();
+        daemon->loader.asked = true;
+        task_wake(&daemon->task);
+    }
+}
+
+/* ---- Life ---- */
+
+static bool catch_signals(struct daemon *daemon, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        int result = uv_signal_init(loop_uv(), &daemon->signals[i]);
+        if (result == 0) {
+            daemon->signal_count++;
+            daemon->signals[i].data = daemon;
+            result = uv_signal_start(&daemon->signals[i], on_signal, signals[i]);
+        }
+        if (result < 0)
+            return fail(error, CHECK_INTERNAL, "cannot catch signals: %s", uv_strerror(result));
+    }
+    return true;
+}
+
+static bool start(struct daemon *daemon, const struct service *service, struct error *error)
+{
+    const struct setup *setup = daemon->setup;
+    struct task *deal = &daemon->dealer.task;
+    struct doors inherited = {0}, doors;
+    dealer_init(&daemon->dealer, &daemon->facts);
+    if (!catch_signals(daemon, error) || !setup_start(service, setup, error) ||
+        !doors_inherit(&inherited, deal, error) ||
+        !doors_prepare(&inherited, setup, deal, &doors, error)) {
+        doors_close_except(&inherited, &daemon->dealer.doors);
+        return false;
+    }
+    if (!system_become(&setup->account, error) ||
+        !dealer_hire(&daemon->dealer, service, setup->workers, error)) {
+        doors_close_except(&doors, &daemon->dealer.doors);
+        return false;
+    }
+    use(daemon, setup, &doors);
+    task_wake(&daemon->task);
+    task_wake(&daemon->sweep);
+    system_notify("READY=1");
+    return true;
+}
+
+static void stop(struct daemon *daemon)
+{
+    daemon->state = STOPPED;
+    loader_stop(&daemon->loader);
+    deadline_clear(&daemon->deadline);
+    deadline_clear(&daemon->poll);
+    deadline_clear(&daemon->next_sweep);
+    task_cancel(&daemon->task);
+    task_cancel(&daemon->sweep);
+    dealer_stop(&daemon->dealer);
+    for (size_t i = 0; i < daemon->signal_count; i++)
+        uv_close((uv_handle_t *)&daemon->signals[i], NULL);
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        signal(signals[i], SIG_IGN); /* one more must not spoil the exit status */
+}
+
+static void prepare_process(void)
+{
+    /* A closed reader or an oversized log is a failed write, and no reason to die. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
+        descriptors.rlim_cur = descriptors.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &descriptors);
+    }
+}
+
+static bool serve(struct daemon *daemon, const struct service *service, struct error *error)
+{
+    if (!loop_open(error))
+        return false;
+    bool started = start(daemon, service, error);
+    if (started)
+        loop_run();
+    stop(daemon);
+    loop_close();
+    metrics_free();
+    return started;
+}
+
+bool daemon_run(const struct service *service, const char *path, const struct setup *setup,
+                struct error *error)
+{
+    struct daemon daemon = {
+        .setup = setup,
+        .uid = setup->account.uid,
+        .facts.started_at = time(NULL),
+        .loader = {.service = service, .path = path, .owner = &daemon.task},
+        .task.run = run,
+        .sweep.run = sweep,
+    };
+    prepare_process();
+    if (setup->log && setup->account.name)
+        log_create_for(setup->log, setup->account.uid, setup->account.gid);
+    bool started = log_open(setup->log, error);
+    if (started) {
+        started = serve(&daemon, service, error);
+        log_close();
+    }
+    config_release(daemon.setup->settings.config);
+    return started;
+}

@@ -1,0 +1,34 @@
+/* A daemon's configuration file: the keys that both daemons have, and the program's own. */
+#pragma once
+
+#include "common/service/process/system.h"
+#include "common/service/service.h"
+
+enum {
+    LISTEN_MAX = 64, /* addresses, after looking names up */
+    WORKERS_MAX = 1024,
+};
+
+struct setup {
+    struct service_settings settings;
+    union address listen[LISTEN_MAX];
+    size_t listen_count;
+    size_t workers;
+    const char *log; /* NULL for stderr */
+    bool has_admin;
+    union address admin;
+    struct account account;
+    uint64_t drain_delay_ms, drain_ms;
+};
+
+/* It lasts until the caller releases `settings.config`. */
+const struct setup *setup_load(const struct service *service, const char *path,
+                               struct error *error);
+
+/* The same from a config, which it takes. NULL is allowed, and leaves `error` as it is. */
+const struct setup *setup_read(const struct service *service, struct config *config,
+                               struct error *error);
+
+/* Calls the service's `start`, if it has one. */
+MUST_CHECK bool setup_start(const struct service *service, const struct setup *setup,
+                            struct error *error);

@@ -1,0 +1,249 @@
+#include "common/service/telemetry/metrics.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <search.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "common/base/text.h"
+#include "common/config/files.h"
+#include "common/service/connection_limits.h"
+#include "common/service/telemetry/log.h"
+
+static const char *const verdicts[] = {"audited", "partial", "plain", "refused", "failed"};
+
+enum {
+    BYTES = COUNT_OF(verdicts), /* the column after the verdicts */
+    CHECKS_MAX = 128,
+    LABEL_SIZE = 1024,
+};
+
+struct tally {
+    const char *route;
+    struct tally *earlier;
+    _Atomic uint64_t columns[BYTES + 1];
+    char text[];
+};
+
+struct shard {
+    struct shard *earlier;
+    void *index; /* of its tallies, by route */
+    _Atomic uint64_t errors[CHECKS_MAX];
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of the heads of the two lists */
+static struct shard *shards;
+static struct tally *tallies;
+static _Thread_local struct shard *own;
+
+/* ---- Counting ---- */
+
+bool metrics_join(struct error *error)
+{
+    if (!(own = calloc(1, sizeof *own)))
+        return fail_memory(error);
+    pthread_mutex_lock(&lock);
+    own->earlier = shards;
+    shards = own;
+    pthread_mutex_unlock(&lock);
+    return true;
+}
+
+void metrics_free(void)
+{
+    while (shards) {
+        struct shard *shard = shards;
+        shards = shard->earlier;
+        tdestroy(shard->index, free);
+        free(shard);
+    }
+    tallies = NULL;
+}
+
+static int by_route(const void *left, const void *right)
+{
+    return strcmp(((const struct tally *)left)->route, ((const struct tally *)right)->route);
+}
+
+struct tally *metrics_tally(const char *route)
+{
+    if (!own)
+        return NULL;
+    struct tally *const *found = tfind(&(struct tally){.route = route}, &own->index, by_route);
+    if (found)
+        return *found;
+    struct tally *tally = calloc(1, sizeof *tally + strlen(route) + 1);
+    if (tally)
+        tally->route = memcpy(tally->text, route, strlen(route) + 1);
+    if (!tally || !tsearch(tally, &own->index, by_route)) {
+        free(tally);
+        return NULL;
+    }
+    pthread_mutex_lock(&lock);
+    tally->earlier = tallies;
+    tallies = tally;
+    pthread_mutex_unlock(&lock);
+    return tally;
+}
+
+/* A counter has one writer, so it needs no locked instruction. */
+static void add(_Atomic uint64_t *counter, uint64_t amount)
+{
+    uint64_t sum = atomic_load_explicit(counter, memory_order_relaxed) + amount;
+    atomic_store_explicit(counter, sum, memory_order_relaxed);
+}
+
+void metrics_count(struct tally *tally, const struct report *report)
+{
+    if (own && report->error && (unsigned)report->error->check < CHECKS_MAX)
+        add(&own->errors[report->error->check], 1);
+    if (!tally)
+        return;
+    const char *verdict = report_verdict(report);
+    size_t column = 0;
+    while (column + 1 < BYTES && strcmp(verdict, verdicts[column]) != 0)
+        column++;
+    add(&tally->columns[column], 1);
+    add(&tally->columns[BYTES], report->bytes);
+}
+
+/* ---- Writing ---- */
+
+static void describe(struct buf *out, const char *name, const char *help)
+{
+    buf_printf(out, "# HELP hopseal_%s %s\n# TYPE hopseal_%s %s\n", name, help, name,
+               strstr(name, "_total") ? "counter" : "gauge");
+}
+
+static void write_single(struct buf *out, const char *name, uint64_t value, const char *help)
+{
+    describe(out, name, help);
+    buf_printf(out, "hopseal_%s %" PRIu64 "\n", name, value);
+}
+
+static void put_label(struct buf *out, const char *raw)
+{
+    char text[LABEL_SIZE];
+    for (const char *at = text_printable(span_text(raw), text, sizeof text); *at; at++) {
+        if (*at == '"' || *at == '\\')
+            buf_put_text(out, "\\");
+        buf_put(out, span_of(at, 1));
+    }
+}
+
+/* For arrays of pointers. */
+static int tally_order(const void *left, const void *right)
+{
+    return by_route(*(const void *const *)left, *(const void *const *)right);
+}
+
+static void write_column(struct buf *out, struct tally **sorted, size_t count, size_t column)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        sum += sorted[i]->columns[column];
+        if (i + 1 < count && by_route(sorted[i], sorted[i + 1]) == 0)
+            continue;
+        buf_printf(out, "hopseal_%s_total{route=\"",
+                   column == BYTES ? "response_bytes" : "exchanges");
+        put_label(out, sorted[i]->route);
+        if (column != BYTES)
+            buf_printf(out, "\",verdict=\"%s", verdicts[column]);
+        buf_printf(out, "\"} %" PRIu64 "\n", sum);
+        sum = 0;
+    }
+}
+
+static void write_routes(struct buf *out, struct tally *latest)
+{
+    size_t count = 0;
+    for (const struct tally *tally = latest; tally; tally = tally->earlier)
+        count++;
+    struct tally **sorted = calloc(count + 1, sizeof(struct tally *));
+    if (!sorted) {
+        out->failed = true;
+        return;
+    }
+    for (size_t i = 0; latest; latest = latest->earlier)
+        sorted[i++] = latest;
+    qsort(sorted, count, sizeof(struct tally *), tally_order);
+    describe(out, "exchanges_total", "Exchanges that have ended, by route or site and verdict.");
+    for (size_t column = 0; column < BYTES; column++)
+        write_column(out, sorted, count, column);
+    describe(out, "response_bytes_total", "Bytes of response bodies and tunnels sent to clients.");
+    write_column(out, sorted, count, BYTES);
+    free(sorted);
+}
+
+static void write_errors(struct buf *out, const struct shard *latest, bool refusals)
+{
+    const char *name = refusals ? "refusals_total" : "failures_total";
+    describe(out, name,
+             refusals ? "Connections and exchanges refused by a security check, route or limit."
+                      : "Connections and exchanges that failed for any other reason.");
+    for (unsigned check = 0; check < CHECKS_MAX; check++) {
+        bool refusal = check_is_refusal(check) || check == CHECK_LIMIT || check == CHECK_ROUTE;
+        if (!check_name(check) || refusal != refusals)
+            continue;
+        uint64_t sum = 0;
+        for (const struct shard *shard = latest; shard; shard = shard->earlier)
+            sum += shard->errors[check];
+        buf_printf(out, "hopseal_%s{check=\"%s\"} %" PRIu64 "\n", name, check_name(check), sum);
+    }
+}
+
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
+static void keep(void *text)
+{
+    (void)text;
+}
+
+static void write_certificates(struct buf *out, const struct config *config)
+{
+    describe(out, "cert_expiry_timestamp_seconds", "When each certificate in use expires.");
+    void *seen = NULL;
+    for (const struct config_file *file = config_files(config); file; file = file->earlier) {
+        if (!file->subject || tfind(file->path, &seen, by_text))
+            continue;
+        out->failed |= !tsearch(file->path, &seen, by_text);
+        buf_put_text(out, "hopseal_cert_expiry_timestamp_seconds{name=\"");
+        put_label(out, file->subject);
+        buf_put_text(out, "\",file=\"");
+        put_label(out, file->path);
+        buf_printf(out, "\"} %" PRId64 "\n", file->expires);
+    }
+    tdestroy(seen, keep);
+}
+
+void metrics_write(struct buf *out, const struct daemon_facts *facts)
+{
+    pthread_mutex_lock(&lock);
+    const struct shard *latest_shard = shards;
+    struct tally *latest_tally = tallies;
+    pthread_mutex_unlock(&lock);
+
+    describe(out, "build_info", "The version that is running.");
+    buf_put_text(out, "hopseal_build_info{version=\"" HOPSEAL_VERSION "\"} 1\n");
+    write_single(out, "start_timestamp_seconds", (uint64_t)facts->started_at,
+                 "When the daemon started.");
+    write_single(out, "connections", census_connections(), "Connections that are open.");
+    write_single(out, "connections_limit", facts->connection_limit, "The most that may be open.");
+    write_single(out, "accepted_connections_total", facts->accepted, "Connections accepted.");
+    write_single(out, "unconfirmed_channels", census_unconfirmed(),
+                 "Channels whose handshake is under way.");
+    write_routes(out, latest_tally);
+    write_errors(out, latest_shard, true);
+    write_errors(out, latest_shard, false);
+    write_certificates(out, facts->config);
+    write_single(out, "reload_success", !facts->reload_failed, "Whether the last reload worked.");
+    write_single(out, "reload_timestamp_seconds", (uint64_t)facts->loaded_at,
+                 "When the configuration in use was loaded.");
+    write_single(out, "draining", facts->draining, "Whether the daemon is stopping.");
+    write_single(out, "log_lines_lost_total", log_lines_lost(),
+                 "Log lines that were dropped or rate-limited.");
+}

@@ -1,0 +1,28 @@
+/* Counters for /metrics. Each worker writes only its own, and they last as long as the daemon. */
+#pragma once
+
+#include "common/config/config.h"
+#include "common/report/report.h"
+
+/* Gives the calling thread its counters. A thread without any counts nothing. */
+MUST_CHECK bool metrics_join(struct error *error);
+
+/* Frees all counters, once the threads that joined have ended. */
+void metrics_free(void);
+
+/* This thread's counters for a route or site. NULL, which counts nothing, for lack of memory. */
+struct tally *metrics_tally(const char *route);
+
+/* Counts the report's error, and, with a tally, its verdict and bytes. */
+void metrics_count(struct tally *tally, const struct report *report);
+
+/* What only the main thread knows. */
+struct daemon_facts {
+    const struct config *config;
+    uint64_t accepted, connection_limit;
+    int64_t started_at, loaded_at;
+    bool reload_failed, draining;
+};
+
+/* Appends every metric, in Prometheus's text format. */
+void metrics_write(struct buf *out, const struct daemon_facts *facts);

@@ -1,0 +1,339 @@
+/* The C code makes the bytes of docs/internals/vectors.json from its inputs, and accepts them. */
+#include <jansson.h>
+#include <openssl/pem.h>
+
+#include "common/audit/handshake/notice.h"
+#include "common/audit/record/answer.h"
+#include "common/audit/record/declaration.h"
+#include "common/audit/record/receipt.h"
+#include "common/audit/record/verifier.h"
+#include "common/audit/record/writer.h"
+#include "support/parties_fixture.h"
+
+static json_t *vectors;
+static struct anchors *anchors;
+static struct credential *credentials[8];
+static size_t credential_count;
+static struct hearsay hearsay[2];
+
+static json_t *member(const json_t *object, const char *key)
+{
+    json_t *value = json_object_get(object, key);
+    if (!value)
+        FAIL("no member \"%s\"\n", key);
+    return value;
+}
+
+static const char *text_of(const json_t *object, const char *key)
+{
+    return json_string_value(member(object, key));
+}
+
+static unsigned number_of(const json_t *object, const char *key)
+{
+    return (unsigned)json_integer_value(member(object, key));
+}
+
+/* Valid until the next call. */
+static struct span unhex(const json_t *hex)
+{
+    static uint8_t bytes[4096];
+    size_t len = 0;
+    assert_true(OPENSSL_hexstr2buf_ex(bytes, sizeof bytes, &len, json_string_value(hex), '\0'));
+    return span_of(bytes, len);
+}
+
+static void copy_hex(uint8_t into[32], const json_t *object, const char *key)
+{
+    struct span bytes = unhex(member(object, key));
+    assert_int_equal(bytes.len, 32);
+    memcpy(into, bytes.data, 32);
+}
+
+static void assert_hex(struct span bytes, const json_t *hex)
+{
+    struct span expected = unhex(hex);
+    assert_int_equal(bytes.len, expected.len);
+    assert_memory_equal(bytes.data, expected.data, expected.len);
+}
+
+static struct credential *credential_of(const json_t *holder)
+{
+    json_t *entry = member(member(vectors, "certificates"), text_of(holder, "certificate"));
+    struct buf chain = {0};
+    buf_put_block(&chain, 2, unhex(member(entry, "der")));
+    struct identity *identity = identity_parse(buf_span(&chain), CHECK_CONFIG, &parties.error);
+    buf_clear(&chain);
+    struct span seed = unhex(member(entry, "private_key"));
+    EVP_PKEY *key = EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, NULL, seed.data, seed.len);
+    assert_passes(identity && key && credential_count < COUNT_OF(credentials));
+    credentials[credential_count] = credential_new(identity, key, &parties.error);
+    assert_passes(credentials[credential_count]);
+    return credentials[credential_count++];
+}
+
+static struct tls_params choices_of(const json_t *segment)
+{
+    return (struct tls_params){.version = (uint16_t)number_of(segment, "version"),
+                               .suite = (uint16_t)number_of(segment, "suite"),
+                               .group = (uint16_t)number_of(segment, "group")};
+}
+
+static const struct hearsay *hearsay_of(const json_t *party, struct hearsay *storage)
+{
+    json_t *json = json_object_get(party, "hearsay");
+    if (json)
+        *storage = (struct hearsay){.present = true,
+                                    .segment = choices_of(json),
+                                    .identity = credential_of(json)->identity};
+    return json ? storage : NULL;
+}
+
+static void set_up(const json_t *vector)
+{
+    json_t *list = member(vector, "parties");
+    size_t last = json_array_size(list) - 1;
+    parties_clear(&parties);
+    parties_init(&parties, NULL, last - 1);
+    for (size_t i = 0; i <= last; i++) {
+        parties.credentials[i] = credential_of(json_array_get(list, i));
+        copy_hex(parties.ephemerals[i].key, json_array_get(list, i), "ephemeral_key");
+    }
+    for (size_t i = 0; i < last; i++) {
+        json_t *segment = json_array_get(member(vector, "segments"), i);
+        parties.near[i] = choices_of(segment);
+        copy_hex(parties.near[i].binding, segment, "binding");
+        parties.far[i] = parties.near[i];
+    }
+    copy_hex(parties.ephemerals[0].nonce, vector, "nonce");
+    struct audit_policy policy = {.tls = parties.client_policy.tls,
+                                  .origin_anchors = anchors,
+                                  .middlebox_anchors = anchors,
+                                  .allow_partial = true,
+                                  .clients = {anchors, .optional = true}};
+    parties.client_policy = parties.server_policy = policy;
+    parties.client_policy.flags = number_of(json_array_get(list, 0), "flags");
+    parties.server_policy.flags = number_of(json_array_get(list, last), "flags");
+    parties.before = hearsay_of(json_array_get(list, 0), &hearsay[0]);
+    parties.beyond = hearsay_of(json_array_get(list, last), &hearsay[1]);
+}
+
+static const struct keyring *keys_at(size_t position)
+{
+    if (position == 0)
+        return &parties.client_keys;
+    return position == parties.last ? &parties.server_keys : &parties.outcomes[position].keys;
+}
+
+static void check_handshake(const json_t *vector)
+{
+    set_up(vector);
+    assert_passes(parties_run(&parties));
+    json_t *outputs = member(vector, "outputs");
+    assert_hex(buf_span(&parties.attestations), member(outputs, "attestations"));
+    assert_hex(buf_span(&parties.confirm), member(outputs, "confirm"));
+
+    struct trail trail = {0};
+    for (size_t i = 1; i < parties.last; i++)
+        assert_true(trail_add(&trail, parties.near[i - 1].suite, &parties.error));
+    struct buf extension = {0};
+    hello_extension_write(&extension, &parties.hello, &trail);
+    assert_hex(buf_span(&extension), member(outputs, "extension_at_server"));
+    buf_clear(&extension);
+
+    for (enum direction way = DIRECTION_REQUEST; way <= DIRECTION_RESPONSE; way++) {
+        json_t *keys = member(member(outputs, "keys"), direction_name(way));
+        for (size_t i = way; i < parties.last + way; i++)
+            assert_hex(span_of(keys_at(i)->send[way], KEY_SIZE), json_array_get(keys, i));
+    }
+}
+
+/* A receipt's payload comes from what the server found in the request. */
+static void write_payload(struct buf *payload, const json_t *step, const struct findings *found)
+{
+    json_t *fields = json_object_get(step, "fields");
+    for (size_t i = 0; i < json_array_size(fields); i++) {
+        json_t *field = json_array_get(fields, i);
+        fields_add_text(payload, json_string_value(json_array_get(field, 0)),
+                        json_string_value(json_array_get(field, 1)));
+    }
+    if (json_object_get(step, "text"))
+        buf_put_text(payload, text_of(step, "text"));
+    if (json_object_get(step, "changes"))
+        receipt_write(payload, found, 0);
+}
+
+static struct record record_in(const struct buf *wire)
+{
+    struct record_reader reader = {.input = buf_span(wire)};
+    struct record record;
+    assert_int_equal(record_read(&reader, &record, &parties.error), RECORD_READY);
+    return record;
+}
+
+/* The record as it reaches its receiver. */
+static struct buf make_record(const json_t *vector, struct record_writer *writers,
+                              const struct findings *found)
+{
+    static const char *const types[] = {"", "HEAD", "DATA", "TRAILERS", "RECEIPT"};
+    struct part part = {.end = json_is_true(member(vector, "end"))};
+    while (strcmp(types[part.type], text_of(vector, "type")) != 0)
+        part.type++;
+    struct buf wire = {0};
+    struct record received;
+    for (size_t i = 0; i < json_array_size(member(vector, "log")); i++) {
+        json_t *step = json_array_get(member(vector, "log"), i);
+        struct buf payload = {0}, next = {0};
+        if (i > 0) {
+            received = record_in(&wire);
+            part = record_part(&received);
+        }
+        write_payload(&payload, step, found);
+        if (buf_len(&payload))
+            part.payload = buf_span(&payload);
+        part.inspected = strcmp(text_of(step, "entry"), "WITNESS") == 0;
+        assert_passes(
+            record_write(&writers[number_of(step, "party")], &part, &next, &parties.error));
+        buf_put(&next, part.payload);
+        buf_clear(&payload);
+        buf_clear(&wire);
+        wire = next;
+    }
+    return wire;
+}
+
+static void check_direction(const json_t *exchange, enum direction way, struct verifier *verifiers)
+{
+    size_t receiver = way == DIRECTION_REQUEST ? parties.last : 0;
+    uint64_t number = number_of(exchange, "number");
+    struct tagger taggers[PARTIES_MAX];
+    struct record_writer writers[PARTIES_MAX];
+    for (size_t i = 0; i <= parties.last; i++) {
+        assert_passes(tagger_init(&taggers[i], keys_at(i), way,
+                                  i == receiver ? parties.last + 1 : 0, &parties.error));
+        writers[i] = (struct record_writer){.tagger = &taggers[i], .number = number};
+    }
+    struct path *path =
+        receiver ? server_handshake_path(parties.server) : client_handshake_path(parties.client);
+    verifier_init(&verifiers[way], path, &taggers[receiver], way, number);
+
+    json_t *expected = member(member(exchange, "outputs"), direction_name(way));
+    for (size_t i = 0; i < json_array_size(expected); i++) {
+        json_t *vector = json_array_get(member(exchange, direction_name(way)), i);
+        struct buf wire = make_record(vector, writers, &verifiers[DIRECTION_REQUEST].findings);
+        assert_hex(buf_span(&wire), json_array_get(expected, i));
+        struct record record = record_in(&wire);
+        struct release release;
+        assert_passes(verifier_check(&verifiers[way], &record, &release, &parties.error));
+        buf_clear(&wire);
+    }
+    assert_int_equal(verifiers[way].sequence.stage, STAGE_ENDED);
+    for (size_t i = 0; i <= parties.last; i++)
+        tagger_clear(&taggers[i]);
+}
+
+static void an_audited_channel_and_its_exchange(void **state)
+{
+    (void)state;
+    json_t *vector = member(member(vectors, "handshakes"), "audited");
+    check_handshake(vector);
+    struct verifier verifiers[2];
+    check_direction(member(vector, "exchange"), DIRECTION_REQUEST, verifiers);
+    check_direction(member(vector, "exchange"), DIRECTION_RESPONSE, verifiers);
+    verifier_clear(&verifiers[DIRECTION_REQUEST]);
+    verifier_clear(&verifiers[DIRECTION_RESPONSE]);
+}
+
+static void a_channel_between_two_gateways(void **state)
+{
+    (void)state;
+    check_handshake(member(member(vectors, "handshakes"), "gateways"));
+}
+
+static void the_statement_of_an_answer(void **state)
+{
+    (void)state;
+    json_t *outputs =
+        member(member(member(member(vectors, "handshakes"), "audited"), "exchange"), "outputs");
+    struct buf wire = {0}, statement = {0};
+    buf_put(&wire, unhex(json_array_get(member(outputs, "request"), 0)));
+    struct record record = record_in(&wire);
+    struct tagger tagger;
+    assert_passes(
+        tagger_init(&tagger, &(struct keyring){0}, DIRECTION_RESPONSE, 0, &parties.error) &&
+        answer_write(&statement, &tagger, &record, &parties.error));
+    assert_hex(buf_span(&statement), member(outputs, "answer"));
+    tagger_clear(&tagger);
+    buf_clear(&statement);
+    buf_clear(&wire);
+}
+
+static void a_declaration(void **state)
+{
+    (void)state;
+    json_t *vector = member(vectors, "declaration"), *changes = member(vector, "changes");
+    struct findings own = {0};
+    for (size_t i = 0; i < json_array_size(changes); i++) {
+        json_t *change = json_array_get(changes, i);
+        findings_note(
+            &own, &(struct stated_change){
+                      .direction = (enum direction)json_integer_value(json_array_get(change, 0)),
+                      .part = (enum change_part)json_integer_value(json_array_get(change, 1)),
+                      .action = (enum change_action)json_integer_value(json_array_get(change, 2)),
+                      .field = span_text(json_string_value(json_array_get(change, 3)))});
+    }
+    struct buf value = {0};
+    declaration_write(&value, &(struct declarer){.own = &own, .direction = DIRECTION_RESPONSE},
+                      number_of(vector, "flags"));
+    assert_hex(buf_span(&value), member(member(vector, "outputs"), "value"));
+    buf_clear(&value);
+    findings_clear(&own);
+}
+
+static void a_notice(void **state)
+{
+    (void)state;
+    json_t *vector = member(vectors, "notice");
+    struct error error;
+    error_set(&error, (enum check)number_of(vector, "code"), "%s", text_of(vector, "text"));
+    error.suspects = number_of(vector, "suspects");
+    struct buf message = {0};
+    notice_write(&message, &error, text_of(vector, "reporter"));
+    assert_hex(buf_span(&message), member(member(vector, "outputs"), "message"));
+    buf_clear(&message);
+}
+
+static int load_vectors(void **state)
+{
+    make_authorities(state);
+    vectors = json_load_file("../docs/internals/vectors.json", 0, NULL);
+    struct span der = unhex(member(member(member(vectors, "certificates"), "ca"), "der"));
+    const char *path = pki_path(pki, "vectors.pem");
+    BIO *file = BIO_new_file(path, "w");
+    assert_true(PEM_write_bio(file, PEM_STRING_X509, "", der.data, (long)der.len) > 0);
+    BIO_free(file);
+    anchors = anchors_load(path, &parties.error);
+    return anchors ? 0 : -1;
+}
+
+static int free_vectors(void **state)
+{
+    free_authorities(state);
+    while (credential_count)
+        credential_free(credentials[--credential_count]);
+    anchors_free(anchors);
+    json_decref(vectors);
+    return 0;
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_audited_channel_and_its_exchange),
+        cmocka_unit_test(a_channel_between_two_gateways),
+        cmocka_unit_test(the_statement_of_an_answer),
+        cmocka_unit_test(a_declaration),
+        cmocka_unit_test(a_notice),
+    };
+    return cmocka_run_group_tests(tests, load_vectors, free_vectors);
+}

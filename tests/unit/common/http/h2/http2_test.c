@@ -1,0 +1,320 @@
+/* Our HTTP/2 client against our server. */
+#include "common/channel/carrier.h"
+#include "support/talk.h"
+
+#define GET ":method GET\n:scheme https\n:authority a.test\n:path /"
+#define GET_HEARD "[:method GET,:scheme https,:authority a.test,:path /]"
+
+static struct session *client, *server;
+static struct exchange *opened, *accepted;
+
+static void connect_with(struct session_limits limits, bool carrier)
+{
+    struct pipe *a, *b;
+    struct error error;
+    wire_pair(&a, &b);
+    client = carrier ? carrier_session(a, SIDE_CLIENT, &limits, "client", &error)
+                     : http2_session(a, SIDE_CLIENT, &limits, &error);
+    server = carrier ? carrier_session(b, SIDE_SERVER, &limits, "a.test", &error)
+                     : http2_session(b, SIDE_SERVER, &limits, &error);
+    assert_true(client && server);
+}
+
+static void request(const char *lines, bool end)
+{
+    if (!client)
+        connect_with(SESSION_LIMITS_DEFAULT, false);
+    opened = talk_open(client);
+    talk_head(opened, lines, end);
+    accepted = talk_accept(server);
+}
+
+static void close_exchange(struct exchange **exchange, const struct error *why)
+{
+    exchange_close(*exchange, why);
+    *exchange = NULL;
+}
+
+static int teardown(void **state)
+{
+    session_close(client, NULL);
+    session_close(server, NULL);
+    client = server = NULL;
+    close_exchange(&opened, NULL);
+    close_exchange(&accepted, NULL);
+    return wire_teardown(state);
+}
+
+static void carries_every_kind_of_part(void **state)
+{
+    (void)state;
+    request(GET, false);
+    talk_data(opened, "ping", false);
+    assert_heard(accepted, GET_HEARD "ping");
+    talk_trailers(opened, "a 1");
+    assert_heard(accepted, "{a 1}$");
+    talk_head(accepted, ":status 103\nlink </x>", false);
+    talk_head(accepted, ":status 200", false);
+    talk_data(accepted, "pong", false);
+    talk_trailers(accepted, "grpc-status 0");
+    close_exchange(&accepted, NULL);
+    assert_heard(opened, "[:status 103,link </x>][:status 200]pong{grpc-status 0}$");
+}
+
+static void a_slow_reader_holds_back_its_own_stream_only(void **state)
+{
+    (void)state;
+    const size_t total = 3 * (size_t)HTTP2_WINDOW_WIDE;
+    size_t sent = 0, received = 0;
+    request(GET, true);
+    talk_head(accepted, ":status 200", false);
+    talk_flood(accepted, &sent, total);
+    assert_in_range(sent, HTTP2_WINDOW_WIDE, HTTP2_WINDOW_WIDE + 2 * HTTP2_QUEUE);
+
+    struct exchange *slow = opened, *fast = accepted;
+    request(GET, true);
+    talk_head(accepted, ":status 204", true);
+    assert_heard(opened, "[:status 204]$");
+
+    RUN_UNTIL((talk_flood(fast, &sent, total), talk_swallow(slow, &received) == IO_END));
+    assert_int_equal(received, total);
+    exchange_close(slow, NULL);
+    exchange_close(fast, NULL);
+}
+
+static void a_notice_follows_the_output_and_is_the_error(void **state)
+{
+    (void)state;
+    connect_with(SESSION_LIMITS_DEFAULT, true);
+    request(GET, true);
+    talk_head(accepted, ":status 200", false);
+    talk_data(accepted, "some", false);
+    struct error why;
+    error_set(&why, CHECK_RECORD_TAG, "a tag fails");
+    close_exchange(&accepted, &why);
+    session_close(server, &why);
+    server = NULL;
+    assert_heard(opened, "[:status 200]some!record-tag");
+    assert_error(&opened->error, CHECK_RECORD_TAG, "a tag fails");
+    assert_string_equal(opened->error.reporter, "a.test");
+    assert_int_equal(session_state(client), IO_FAILED);
+    assert_error(&client->error, CHECK_RECORD_TAG, "a tag fails");
+}
+
+static void only_a_few_streams_are_wide(void **state)
+{
+    (void)state;
+    struct exchange *readers[HTTP2_WIDE_STREAMS + 2], *writers[COUNT_OF(readers)];
+    size_t wide = 0;
+    for (size_t i = 0; i < COUNT_OF(readers); i++) {
+        request(GET, true);
+        readers[i] = opened;
+        writers[i] = accepted;
+        size_t sent = 0, received = 0;
+        talk_head(accepted, ":status 200", false);
+        talk_flood(accepted, &sent, SIZE_MAX);
+        assert_int_equal(talk_swallow(opened, &received), IO_WAIT);
+        talk_flood(accepted, &sent, SIZE_MAX);
+        assert_in_range(sent - received, 1, HTTP2_WINDOW_WIDE + 2 * HTTP2_QUEUE);
+        wide += sent - received > HTTP2_WINDOW + 2 * HTTP2_QUEUE;
+    }
+    assert_int_equal(wide, HTTP2_WIDE_STREAMS);
+    for (size_t i = 0; i + 1 < COUNT_OF(readers); i++) {
+        exchange_close(readers[i], NULL);
+        exchange_close(writers[i], NULL);
+    }
+}
+
+static void an_upload_is_narrow_until_it_is_read(void **state)
+{
+    (void)state;
+    size_t sent = 0, received = 0;
+    request(GET, false);
+    talk_flood(opened, &sent, SIZE_MAX);
+    assert_in_range(sent, HTTP2_WINDOW, HTTP2_WINDOW + 2 * HTTP2_QUEUE);
+    assert_int_equal(talk_swallow(accepted, &received), IO_WAIT);
+    talk_flood(opened, &sent, SIZE_MAX);
+    assert_true(sent - received > HTTP2_WINDOW_WIDE / 2);
+}
+
+static void a_whole_response_survives_the_reset_of_its_request(void **state)
+{
+    (void)state;
+    request(GET, false);
+    talk_head(accepted, ":status 413", false);
+    talk_data(accepted, "no", true);
+    close_exchange(&accepted, NULL);
+    RUN_UNTIL(exchange_room(opened) != IO_OK);
+    assert_int_equal(exchange_room(opened), IO_END);
+    assert_heard(opened, "[:status 413]no$");
+}
+
+static void an_upload_that_was_answered_is_reset_only_after_a_while(void **state)
+{
+    (void)state;
+    request(GET "\ncontent-length 1000000000", false);
+    talk_head(accepted, ":status 403", true);
+    close_exchange(&accepted, NULL);
+    assert_heard(opened, "[:status 403]$");
+    assert_int_equal(exchange_room(opened), IO_OK);
+    size_t sent = 0;
+    RUN_UNTIL((talk_flood(opened, &sent, 2 * (size_t)HTTP2_DISCARD_MAX),
+               exchange_room(opened) == IO_END));
+    assert_true(sent > HTTP2_DISCARD_MAX);
+}
+
+static void an_unfinished_message_is_reset(void **state)
+{
+    (void)state;
+    request(GET, true);
+    talk_head(accepted, ":status 200", false);
+    talk_data(accepted, "some", false);
+    close_exchange(&accepted, NULL);
+    assert_heard(opened, "[:status 200]some!truncated");
+    close_exchange(&opened, NULL);
+
+    request(GET, true);
+    close_exchange(&opened, NULL);
+    RUN_UNTIL(exchange_room(accepted) == IO_FAILED);
+    assert_heard(accepted, GET_HEARD "$");
+    assert_int_equal(session_state(server), IO_WAIT);
+}
+
+static void a_carrier_passes_the_check_of_a_reset_as_a_hint(void **state)
+{
+    (void)state;
+    connect_with(SESSION_LIMITS_DEFAULT, true);
+    request(GET, true);
+    struct error why;
+    error_set(&why, CHECK_FILTER, "it broke");
+    close_exchange(&accepted, &why);
+    assert_heard(opened, "!filter");
+    assert_true(opened->error.reporter[0]);
+}
+
+static void a_reset_cannot_claim_a_local_check(void **state)
+{
+    (void)state;
+    connect_with(SESSION_LIMITS_DEFAULT, true);
+    request(GET, true);
+    struct error why;
+    error_set(&why, CHECK_OUTPUT, "your disk is full");
+    close_exchange(&accepted, &why);
+    assert_heard(opened, "!connection");
+}
+
+static void a_response_to_head_has_no_body(void **state)
+{
+    (void)state;
+    request(":method HEAD\n:scheme https\n:path /", true);
+    talk_head(accepted, ":status 200\ncontent-length 2", false);
+    talk_data(accepted, "hi", true);
+    assert_heard(opened, "[:status 200,content-length 2]$");
+}
+
+static void tunnels_and_upgrades_half_close(void **state)
+{
+    (void)state;
+    static const char *const cases[][4] = {
+        {":method CONNECT\n:authority a:1", "[:method CONNECT,:authority a:1]late$", ":status 200",
+         "[:status 200]hi$"},
+        {GET "\n:protocol websocket\nsec-websocket-key k",
+         "[:method GET,:scheme https,:authority a.test,:path /,:protocol websocket]late$",
+         ":status 101\nsec-websocket-accept a", "[:status 101]hi$"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        request(cases[i][0], false);
+        talk_head(accepted, cases[i][2], false);
+        talk_data(accepted, "hi", true);
+        assert_heard(opened, cases[i][3]);
+        talk_data(opened, "late", true);
+        close_exchange(&opened, NULL);
+        assert_heard(accepted, cases[i][1]);
+        close_exchange(&accepted, NULL);
+    }
+    request(GET "\n:protocol websocket", false);
+    talk_head(accepted, ":status 200", true);
+    assert_heard(opened, "[:status 502]$");
+}
+
+static void opening_waits_while_the_session_is_full(void **state)
+{
+    (void)state;
+    connect_with((struct session_limits){1, PART_MAX, 0}, false);
+    request(GET, true);
+    wire_settle();
+    struct exchange *second;
+    assert_int_equal(session_open(client, &second), IO_WAIT);
+    struct exchange *first = accepted;
+    talk_head(first, ":status 204", true);
+    close_exchange(&opened, NULL);
+    request(GET, true);
+    exchange_close(first, NULL);
+}
+
+static void draining_finishes_what_is_open_or_on_its_way(void **state)
+{
+    (void)state;
+    request(GET, true);
+    struct exchange *late = talk_open(client);
+    talk_head(late, GET, true);
+    session_drain(server);
+    struct exchange *crossed = talk_accept(server);
+    talk_head(crossed, ":status 200", true);
+    exchange_close(crossed, NULL);
+    assert_heard(late, "[:status 200]$");
+    exchange_close(late, NULL);
+    assert_int_equal(session_open(client, &late), IO_END);
+
+    assert_int_equal(session_state(server), IO_WAIT);
+    talk_head(accepted, ":status 204", true);
+    close_exchange(&accepted, NULL);
+    RUN_UNTIL(session_state(server) == IO_END);
+    assert_heard(opened, "[:status 204]$");
+    close_exchange(&opened, NULL);
+    RUN_UNTIL(session_state(client) == IO_END);
+}
+
+static void only_a_session_without_exchanges_is_idle(void **state)
+{
+    (void)state;
+    struct pipe *a, *b;
+    struct error error;
+    wire_pair(&a, &b);
+    client = http2_session(a, SIDE_CLIENT, &SESSION_LIMITS_DEFAULT, &error);
+    opened = talk_open(client);
+    talk_head(opened, GET, true);
+    wire_settle();
+    server = http2_session(b, SIDE_SERVER, &(struct session_limits){8, PART_MAX, 10}, &error);
+    accepted = talk_accept(server);
+    uint64_t began = loop_now();
+    RUN_UNTIL(loop_now() > began + 40);
+    talk_head(accepted, ":status 204", true);
+    assert_heard(opened, "[:status 204]$");
+    close_exchange(&accepted, NULL);
+    RUN_UNTIL(session_state(server) == IO_END);
+}
+
+#define TEST(function) cmocka_unit_test_setup_teardown(function, wire_setup, teardown)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(carries_every_kind_of_part),
+        TEST(a_slow_reader_holds_back_its_own_stream_only),
+        TEST(a_notice_follows_the_output_and_is_the_error),
+        TEST(only_a_few_streams_are_wide),
+        TEST(an_upload_is_narrow_until_it_is_read),
+        TEST(a_whole_response_survives_the_reset_of_its_request),
+        TEST(an_upload_that_was_answered_is_reset_only_after_a_while),
+        TEST(an_unfinished_message_is_reset),
+        TEST(a_carrier_passes_the_check_of_a_reset_as_a_hint),
+        TEST(a_reset_cannot_claim_a_local_check),
+        TEST(a_response_to_head_has_no_body),
+        TEST(tunnels_and_upgrades_half_close),
+        TEST(opening_waits_while_the_session_is_full),
+        TEST(draining_finishes_what_is_open_or_on_its_way),
+        TEST(only_a_session_without_exchanges_is_idle),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,105 @@
+/* What time does to CRLs and staples, which the cache must not hide. */
+#include <openssl/ocsp.h>
+
+#include "common/pki/ocsp.h"
+#include "common/pki/revocation.h"
+#include "common/schema/certificates.h"
+#include "middlebox/cert/revoke.h"
+#include "support/pki.h"
+#include "support/unit.h"
+
+enum {
+    HOUR = 60 * 60,
+    DAY = 24 * HOUR,
+};
+
+static const char *one_day_list(struct pki *pki)
+{
+    static const struct cert_options options = {.revokes = true, .days = 1};
+    struct error error = {0};
+    const char *path = pki_path(pki, "ca.crl");
+    assert_true(cert_revoke(&options, pki->ca, pki_path(pki, "ca.key"), path, &error));
+    return path;
+}
+
+/* `refusal` is NULL if it has to pass. */
+static void expect(struct anchors *anchors, const struct credential *origin, struct span staple,
+                   time_t from_now, const char *refusal)
+{
+    struct error error = {0};
+    struct presented presented = {.chain = origin->identity->chain, .staple = staple};
+    struct identity *identity = anchors_verify_presented(anchors, &presented, USAGE_ORIGIN,
+                                                         "a.test", time(NULL) + from_now, &error);
+    assert_int_equal(identity == NULL, refusal != NULL);
+    assert_int_equal(presented.disowned, refusal != NULL);
+    if (refusal)
+        assert_error(&error, CHECK_ORIGIN_CERTIFICATE, refusal);
+    identity_release(identity);
+}
+
+static void a_list_goes_stale_under_a_remembered_chain(void **state)
+{
+    struct error error = {0};
+    const struct credential *origin = pki_server(*state, "a.test");
+    struct anchors *anchors = anchors_load(pki_path(*state, "ca.pem"), &error);
+    STACK_OF(X509_CRL) *lists = NULL;
+    assert_true(crls_load(&lists, one_day_list(*state), &error));
+    assert_true(anchors_add_crls(anchors, lists, false, &error));
+    struct span none = {0};
+    expect(anchors, origin, none, 0, NULL);
+    expect(anchors, origin, none, DAY - HOUR, NULL);
+    expect(anchors, origin, none, DAY + HOUR, "has been stale since");
+    expect(anchors, origin, none, -2L * HOUR, "is not valid until");
+    crls_free(lists);
+    anchors_free(anchors);
+}
+
+static void a_remembered_staple_holds_only_for_itself_and_its_time(void **state)
+{
+    struct pki *pki = *state;
+    const struct credential *origin = pki_server(pki, "a.test");
+    uint8_t der[STAPLE_MAX];
+    expect(pki->anchors, origin, span_of(NULL, 0), 0, NULL);
+    struct span staple = pki_staple(pki, origin, V_OCSP_CERTSTATUS_GOOD, HOUR, der);
+    expect(pki->anchors, origin, staple, 0, NULL);
+    expect(pki->anchors, origin, staple, 2L * HOUR, "has been stale since");
+    expect(pki->anchors, origin, staple, -HOUR, "is not valid until");
+    expect(pki->anchors, origin, span_first(staple, staple.len - 1), 0, "is malformed");
+    expect(pki->anchors, origin, span_of("\x30\x03\x0a\x01\x03", 5), 0, "trylater");
+    der[staple.len - 1] ^= 1;
+    expect(pki->anchors, origin, staple, 0, "is not signed by");
+
+    staple = pki_staple(pki, origin, V_OCSP_CERTSTATUS_REVOKED, HOUR, der);
+    expect(pki->anchors, origin, staple, 0, "was revoked");
+    staple = pki_staple(pki, origin, V_OCSP_CERTSTATUS_GOOD, 0, der);
+    expect(pki->anchors, origin, staple, STAPLE_OPEN_ENDED_AGE - HOUR, NULL);
+    expect(pki->anchors, origin, staple, STAPLE_OPEN_ENDED_AGE + HOUR, "is stale");
+}
+
+static void scopes_share_anchors_only_under_the_same_lists(void **state)
+{
+    one_day_list(*state);
+    const char *yaml = "all: [{ca: ca.pem}, {ca: ca.pem}, {ca: ca.pem, crl: ca.crl},\n"
+                       "      {ca: ca.pem, crl: [ca.crl]}]\n";
+    struct error error = {0};
+    struct config *config = config_open(pki_write(*state, "c.yaml", span_text(yaml)), &error);
+    struct anchors *anchors[4];
+    for (size_t i = 0; i < COUNT_OF(anchors); i++)
+        anchors[i] = scope_anchors(node_at(node_get(config_root(config), "all"), i), "ca");
+    assert_true(config_finish(config, &error));
+    assert_ptr_equal(anchors[0], anchors[1]);
+    assert_ptr_equal(anchors[2], anchors[3]);
+    assert_false(anchors_require_crls(anchors[0]));
+    assert_true(anchors_require_crls(anchors[2]));
+    config_release(config);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_list_goes_stale_under_a_remembered_chain),
+        cmocka_unit_test(a_remembered_staple_holds_only_for_itself_and_its_time),
+        cmocka_unit_test(scopes_share_anchors_only_under_the_same_lists),
+    };
+    return cmocka_run_group_tests(tests, pki_setup, pki_teardown);
+}

@@ -1,0 +1,36 @@
+#include "support/unit.h"
+
+#include "server/transcript_cache.h"
+
+static void the_first_entry_for_a_nonce_stays_until_it_expires(void **state)
+{
+    (void)state;
+    const uint8_t nonce[NONCE_SIZE] = {1};
+    struct transcript found;
+    assert_false(recall_find(nonce, &found, 0));
+    recall_note(nonce, &(struct transcript){{7}}, 1000);
+    recall_note(nonce, &(struct transcript){{8}}, 2000);
+    assert_true(recall_find(nonce, &found, 999 + RECALL_MS));
+    assert_int_equal(found.hash[0], 7);
+    assert_false(recall_find(nonce, &found, 1000 + RECALL_MS));
+}
+
+static void a_full_bucket_forgets_its_oldest(void **state)
+{
+    (void)state;
+    uint8_t nonce[NONCE_SIZE] = {2};
+    struct transcript found;
+    for (nonce[9] = 0; nonce[9] <= RECALL_WAYS; nonce[9]++)
+        recall_note(nonce, &(struct transcript){{nonce[9]}}, 0);
+    for (nonce[9] = 0; nonce[9] <= RECALL_WAYS; nonce[9]++)
+        assert_int_equal(recall_find(nonce, &found, 0), nonce[9] > 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_first_entry_for_a_nonce_stays_until_it_expires),
+        cmocka_unit_test(a_full_bucket_forgets_its_oldest),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
