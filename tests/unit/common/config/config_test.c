@@ -24,7 +24,7 @@ static const char *describe(struct span yaml)
             const char *cert = node_path(node_get(route, "cert"));
             struct node key = node_get(route, "key");
             if (node_present(key) && !cert)
-                node_fail(key, "key needs a cert");
+                node_fail_named(key, "key needs a cert");
             struct host_port next = {"-", 0};
             node_host_port(node_get(route, "next"), 0, &next);
             buf_printf(&out, " [%s %s %s %s]", names.count ? names.items[0] : "-", modes[mode],
