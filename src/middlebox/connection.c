@@ -7,32 +7,32 @@
 
 /* ---- For handlers ---- */
 
-bool connection_hand_over(struct connection *connection, const struct handler *handler)
+bool connection_hand_over(struct middlebox_connection *connection, const struct handler *handler)
 {
     void *state = calloc(1, handler->state_size);
     if (!state)
-        return fail_memory(&connection->visit.error);
+        return fail_memory(&connection->inbound.error);
     free(connection->state);
     connection->state = state;
     connection->handler = handler;
     return true;
 }
 
-bool is_gateway(const struct connection *connection)
+bool is_gateway(const struct middlebox_connection *connection)
 {
     const struct grant *grant = connection->middlebox->credential->identity->grant;
-    return grant_allows_gateway(grant) && grant_covers(grant, connection->visit.name);
+    return grant_allows_gateway(grant) && grant_covers(grant, connection->inbound.name);
 }
 
-static struct exchange *filter(struct visit *visit, enum direction direction, struct findings *own,
-                               struct exchange *exchange)
+static struct exchange *filter(struct inbound *inbound, enum direction direction,
+                               struct findings *own, struct exchange *exchange)
 {
-    struct connection *connection = connection_of(visit);
-    const struct identity *client = path_client(visit->path);
+    struct middlebox_connection *connection = connection_of(inbound);
+    const struct identity *client = path_client(inbound->path);
     connection->filter_context =
-        (struct filter_context){.client = visit->peer,
-                                .path = visit->path,
-                                .origin = visit->name,
+        (struct filter_context){.client = inbound->peer,
+                                .path = inbound->path,
+                                .origin = inbound->name,
                                 .client_name = client ? client->name : "",
                                 .drops_claims = connection->handler == &gateway_handler};
     return filters_apply(connection->route->filters, direction, &connection->filter_context, own,
@@ -41,52 +41,52 @@ static struct exchange *filter(struct visit *visit, enum direction direction, st
 
 struct exchange *filter_requests(struct forwarder *forwarder, struct request *request)
 {
-    return filter(visit_of(forwarder), DIRECTION_REQUEST, &request->own, request->exchange);
+    return filter(inbound_of(forwarder), DIRECTION_REQUEST, &request->own, request->exchange);
 }
 
-struct exchange *filter_responses(struct visit *visit, struct request *request,
+struct exchange *filter_responses(struct inbound *inbound, struct request *request,
                                   struct exchange *answer)
 {
-    return filter(visit, DIRECTION_RESPONSE, &request->own, answer);
+    return filter(inbound, DIRECTION_RESPONSE, &request->own, answer);
 }
 
 void middlebox_report(struct forwarder *forwarder, const struct request *request,
                       const struct exchange *answer, struct report *report)
 {
     report->own = &request->own;
-    report->self = connection_of(visit_of(forwarder))->middlebox->name;
+    report->self = connection_of(inbound_of(forwarder))->middlebox->name;
 
     /* For a stock client, the channel that we are an end of lies onward. */
     const struct path *onward = pool_exchange_path(answer);
     if (onward && onward->before.present)
         report_describe(report, answer);
-    visit_report(forwarder, request, answer, report);
+    inbound_report(forwarder, request, answer, report);
 }
 
 /* ---- Routing ---- */
 
-static bool find_route(struct connection *connection)
+static bool find_route(struct middlebox_connection *connection)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     const struct router *routes = &connection->middlebox->routes;
-    const struct route *route = router_find_in(routes, connection->inside, visit->name);
-    const char *name = visit->name[0] ? visit->name : "a connection without SNI";
+    const struct route *route = router_find_in(routes, connection->inside, inbound->name);
+    const char *name = inbound->name[0] ? inbound->name : "a connection without SNI";
     const char *own = connection->middlebox->name;
     connection->route = route;
     if (route)
-        visit_route(visit, &route->label);
+        inbound_route(inbound, &route->label);
     if (!route && connection->peeled)
-        return fail(&visit->error, CHECK_ROUTE, "no route for %s inside the layer for %s", name,
+        return fail(&inbound->error, CHECK_ROUTE, "no route for %s inside the layer for %s", name,
                     connection->inside);
-    if (!route && router_find_in(routes, own, visit->name))
-        return fail(&visit->error, CHECK_LAYERS, "%s is reached only inside an outer layer for %s",
-                    name, own);
+    if (!route && router_find_in(routes, own, inbound->name))
+        return fail(&inbound->error, CHECK_LAYERS,
+                    "%s is reached only inside an outer layer for %s", name, own);
     if (!route)
-        return fail(&visit->error, CHECK_ROUTE, "no route for %s", name);
+        return fail(&inbound->error, CHECK_ROUTE, "no route for %s", name);
     if (route->mode == MODE_REFUSE)
-        return fail(&visit->error, CHECK_ROUTE, "the route for %s refuses connections", name);
-    if (route->from.count && !cidrs_contain(&route->from, &visit->peer))
-        return fail(&visit->error, CHECK_ROUTE, "the route for %s is not open to this address",
+        return fail(&inbound->error, CHECK_ROUTE, "the route for %s refuses connections", name);
+    if (route->from.count && !cidrs_contain(&route->from, &inbound->peer))
+        return fail(&inbound->error, CHECK_ROUTE, "the route for %s is not open to this address",
                     name);
     return true;
 }
@@ -99,12 +99,12 @@ static bool allows_port(const struct middlebox *middlebox, uint16_t port, struct
     return fail(error, CHECK_ROUTE, "CONNECT to port %u is not allowed", port);
 }
 
-static enum io take_connect(struct connection *connection)
+static enum io take_connect(struct middlebox_connection *connection)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     struct host_port target;
     unsigned status = 200;
-    enum io result = connect_read(visit->pipe, &target, &status, &visit->error);
+    enum io result = connect_read(inbound->pipe, &target, &status, &inbound->error);
     if (result == IO_WAIT)
         return IO_WAIT;
     connection->arrival = ARRIVAL_GREETING;
@@ -112,67 +112,67 @@ static enum io take_connect(struct connection *connection)
         return IO_OK;
     if (result == IO_OK) {
         connection->connect = target;
-        memcpy(visit->name, target.host, sizeof visit->name);
-        bool ok = allows_port(connection->middlebox, target.port, &visit->error) &&
+        memcpy(inbound->name, target.host, sizeof inbound->name);
+        bool ok = allows_port(connection->middlebox, target.port, &inbound->error) &&
                   find_route(connection);
         status = ok ? 200 : 403;
     }
-    connect_answer(visit->pipe, status);
+    connect_answer(inbound->pipe, status);
     if (status == 200)
         return IO_OK;
-    visit->stage = STAGE_TLS;
+    inbound->phase = ACCEPT_TLS;
     return IO_FAILED;
 }
 
-static bool matches_connect(struct connection *connection)
+static bool matches_connect(struct middlebox_connection *connection)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     const char *host = connection->connect.host;
     if (!connection->connect.port || connection->peeled)
         return true;
-    if (!visit->name[0] && name_is_address(host))
-        memcpy(visit->name, host, sizeof visit->name);
-    return strcmp(visit->name, host) == 0 ||
-           fail(&visit->error, CHECK_ROUTE, "the SNI is \"%s\", but the CONNECT was for %s",
-                visit->name, host);
+    if (!inbound->name[0] && name_is_address(host))
+        memcpy(inbound->name, host, sizeof inbound->name);
+    return strcmp(inbound->name, host) == 0 ||
+           fail(&inbound->error, CHECK_ROUTE, "the SNI is \"%s\", but the CONNECT was for %s",
+                inbound->name, host);
 }
 
-static const struct handler *choose_handler(struct connection *connection)
+static const struct handler *choose_handler(struct middlebox_connection *connection)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     const struct route *route = connection->route;
     if (route->mode == MODE_PASSTHROUGH)
         return &passthrough_handler;
-    if (visit->greeting->channel) {
-        if (grant_covers(connection->middlebox->credential->identity->grant, visit->name))
+    if (inbound->greeting->channel) {
+        if (grant_covers(connection->middlebox->credential->identity->grant, inbound->name))
             return &relay_handler;
-        error_set(&visit->error, CHECK_MIDDLEBOX_CERTIFICATE,
-                  "its certificate does not allow it to serve %s", visit->name);
+        error_set(&inbound->error, CHECK_MIDDLEBOX_CERTIFICATE,
+                  "its certificate does not allow it to serve %s", inbound->name);
         return NULL;
     }
     if (route->site || route->passes_stock_clients)
         return route->site ? &gateway_handler : &passthrough_handler;
-    error_set(&visit->error, CHECK_VERDICT, "the route has no site-cert for a stock client");
+    error_set(&inbound->error, CHECK_VERDICT, "the route has no site-cert for a stock client");
     return NULL;
 }
 
-static bool start_peeling(struct connection *connection)
+static bool start_peeling(struct middlebox_connection *connection)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     const struct route *route = connection->route;
-    if (visit->greeting->channel)
-        return fail(&visit->error, CHECK_LAYERS, "%s names an outer layer, and is no origin",
-                    visit->name);
+    if (inbound->greeting->channel)
+        return fail(&inbound->error, CHECK_LAYERS, "%s names an outer layer, and is no origin",
+                    inbound->name);
     if (connection->peeled++ == EXTRA_LAYERS_MAX)
-        return fail(&visit->error, CHECK_LIMIT, "more than %d outer layers", EXTRA_LAYERS_MAX);
+        return fail(&inbound->error, CHECK_LIMIT, "more than %d outer layers", EXTRA_LAYERS_MAX);
     connection->arrival = ARRIVAL_PEELING;
-    return visit_answer(visit, route->client_tls, PROTOCOL_NONE, &route->clients);
+    return inbound_answer(inbound, route->client_tls, PROTOCOL_NONE, &route->clients);
 }
 
-static enum io route(struct connection *connection)
+static enum io route(struct middlebox_connection *connection)
 {
-    struct visit *visit = &connection->visit;
-    enum io result = visit_greet(visit);
+    struct inbound *inbound = &connection->inbound;
+    enum io result = inbound_greet(inbound);
     if (result != IO_OK)
         return result;
     if (!matches_connect(connection) || !find_route(connection))
@@ -182,34 +182,34 @@ static enum io route(struct connection *connection)
     const struct handler *handler = choose_handler(connection);
     uint16_t port = connection->peeled ? 0 : connection->connect.port;
     bool ok = handler &&
-              next_hop_target(&connection->route->next, visit->name, port, &connection->next,
-                              &visit->error) &&
+              next_hop_target(&connection->route->next, inbound->name, port, &connection->next,
+                              &inbound->error) &&
               connection_hand_over(connection, handler);
-    connection->next.announced = visit_announced(visit);
-    connection->next.timeout_ms = visit->settings->connect_ms;
+    connection->next.announced = inbound_announced(inbound);
+    connection->next.timeout_ms = inbound->settings->connect_ms;
     return ok ? IO_OK : IO_FAILED;
 }
 
-static enum io peel(struct connection *connection)
+static enum io peel(struct middlebox_connection *connection)
 {
-    struct visit *visit = &connection->visit;
-    enum io result = visit_handshake(visit);
+    struct inbound *inbound = &connection->inbound;
+    enum io result = inbound_handshake(inbound);
     if (result == IO_FAILED)
-        error_prefix(&visit->error, "outer layer for %s", visit->name);
+        error_prefix(&inbound->error, "outer layer for %s", inbound->name);
     if (result != IO_OK)
         return result;
-    memcpy(connection->inside, visit->name, sizeof connection->inside);
-    *visit->greeting = (struct greeting){0};
-    visit->stage = STAGE_GREETING;
+    memcpy(connection->inside, inbound->name, sizeof connection->inside);
+    *inbound->greeting = (struct greeting){0};
+    inbound->phase = ACCEPT_GREETING;
     connection->arrival = ARRIVAL_GREETING;
     return IO_OK;
 }
 
 /* ---- Life ---- */
 
-static enum io step(struct visit *visit)
+static enum io step(struct inbound *inbound)
 {
-    struct connection *connection = connection_of(visit);
+    struct middlebox_connection *connection = connection_of(inbound);
     if (connection->handler)
         return connection->handler->step(connection);
     if (connection->arrival == ARRIVAL_CONNECT)
@@ -217,31 +217,32 @@ static enum io step(struct visit *visit)
     return connection->arrival == ARRIVAL_PEELING ? peel(connection) : route(connection);
 }
 
-static void time_out(struct visit *visit)
+static void time_out(struct inbound *inbound)
 {
-    struct connection *connection = connection_of(visit);
+    struct middlebox_connection *connection = connection_of(inbound);
     if (connection->handler && connection->handler->time_out)
         connection->handler->time_out(connection);
 }
 
-static void end(struct visit *visit)
+static void end(struct inbound *inbound)
 {
-    struct connection *connection = connection_of(visit);
+    struct middlebox_connection *connection = connection_of(inbound);
     if (connection->handler)
         connection->handler->end(connection);
     else
-        visit_end(visit, connection->middlebox->name);
+        inbound_end(inbound, connection->middlebox->name);
     free(connection->state);
 }
 
 void middlebox_accept(const struct service_settings *settings, struct pipe *pipe,
                       const struct endpoints *ends)
 {
-    static const struct visit_ops ops = {sizeof(struct connection), step, time_out, end};
-    struct visit *visit = visit_begin(&ops, settings, pipe, ends);
-    if (!visit)
+    static const struct inbound_ops ops = {sizeof(struct middlebox_connection), step, time_out,
+                                           end};
+    struct inbound *inbound = inbound_begin(&ops, settings, pipe, ends);
+    if (!inbound)
         return;
-    struct connection *connection = connection_of(visit);
+    struct middlebox_connection *connection = connection_of(inbound);
     connection->middlebox = settings->own;
     if (!connection->middlebox->connect_port_count)
         connection->arrival = ARRIVAL_GREETING;

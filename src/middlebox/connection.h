@@ -4,17 +4,17 @@
 #include "common/service/connection/inbound.h"
 #include "middlebox/routes.h"
 
-enum arrival {
+enum routing_phase {
     ARRIVAL_CONNECT, /* an HTTP CONNECT may come first */
     ARRIVAL_GREETING,
     ARRIVAL_PEELING,
 };
 
-struct connection {
-    struct visit visit;
+struct middlebox_connection {
+    struct inbound inbound;
     const struct middlebox *middlebox;
 
-    enum arrival arrival;
+    enum routing_phase arrival;
     struct host_port connect; /* the target of its CONNECT; port 0 if it sent none */
     char inside[NAME_SIZE];   /* the name of the layer last peeled; "" if none */
     unsigned peeled;
@@ -29,14 +29,15 @@ struct connection {
 struct handler {
     size_t state_size;
 
-    /* IO_OK to be called again at once. IO_FAILED leaves the cause in the visit's error. */
-    enum io (*step)(struct connection *connection);
+    /* IO_OK to be called again at once. IO_FAILED leaves the cause in `inbound.error`. */
+    enum io (*step)(struct middlebox_connection *connection);
 
-    /* The handshake deadline has passed: may make the visit's error more exact. May be NULL. */
-    void (*time_out)(struct connection *connection);
+    /* The handshake deadline has passed: may make `inbound.error` more exact. May be
+     * NULL. */
+    void (*time_out)(struct middlebox_connection *connection);
 
-    /* Calls visit_end(), and frees what the state holds. */
-    void (*end)(struct connection *connection);
+    /* Calls inbound_end(), and frees what the state holds. */
+    void (*end)(struct middlebox_connection *connection);
 };
 
 extern const struct handler passthrough_handler, relay_handler, gateway_handler;
@@ -46,25 +47,27 @@ void middlebox_accept(const struct service_settings *settings, struct pipe *pipe
 
 /* For handlers. */
 
-static inline struct connection *connection_of(struct visit *visit)
+static inline struct middlebox_connection *connection_of(struct inbound *inbound)
 {
-    return CONTAINER_OF(visit, struct connection, visit);
+    return CONTAINER_OF(inbound, struct middlebox_connection, inbound);
 }
 
 /* Frees the present handler's state, which must hold nothing. On failure that handler stays. */
-MUST_CHECK bool connection_hand_over(struct connection *connection, const struct handler *handler);
+MUST_CHECK bool connection_hand_over(struct middlebox_connection *connection,
+                                     const struct handler *handler);
 
 /* Whether our certificate lets us end a channel for the name that was asked for. */
-bool is_gateway(const struct connection *connection);
+bool is_gateway(const struct middlebox_connection *connection);
 
 /* Hands a channel over to the gateway. Takes `stock`, the TLS pipe to the server. */
-MUST_CHECK enum io gateway_to_stock_server(struct connection *connection, struct pipe *stock);
+MUST_CHECK enum io gateway_to_stock_server(struct middlebox_connection *connection,
+                                           struct pipe *stock);
 
 /* The route's filters, as filters_apply(). */
 struct exchange *filter_requests(struct forwarder *forwarder, struct request *request);
-struct exchange *filter_responses(struct visit *visit, struct request *request,
+struct exchange *filter_responses(struct inbound *inbound, struct request *request,
                                   struct exchange *answer);
 
-/* As visit_report(), with what we did to the exchange ourselves. */
+/* As inbound_report(), with what we did to the exchange ourselves. */
 void middlebox_report(struct forwarder *forwarder, const struct request *request,
                       const struct exchange *answer, struct report *report);

@@ -17,7 +17,7 @@ struct gateway {
     bool client_left;
 };
 
-static struct audit_policy policy_of(const struct connection *connection,
+static struct audit_policy policy_of(const struct middlebox_connection *connection,
                                      const struct tls_context *context)
 {
     return (struct audit_policy){
@@ -29,15 +29,16 @@ static struct audit_policy policy_of(const struct connection *connection,
     };
 }
 
-static struct opening_settings onward_of(struct connection *connection, struct gateway *gateway)
+static struct opening_settings onward_of(struct middlebox_connection *connection,
+                                         struct gateway *gateway)
 {
     return (struct opening_settings){
-        .origin = connection->visit.name,
+        .origin = connection->inbound.name,
         .first_hop = connection->next,
         .tls = connection->route->next_tls,
         .policy = &gateway->policy,
         .stock_only = true,
-        .timeout_ms = connection->visit.settings->handshake_ms,
+        .timeout_ms = connection->inbound.settings->handshake_ms,
     };
 }
 
@@ -45,26 +46,26 @@ static struct opening_settings onward_of(struct connection *connection, struct g
 
 /* A browser may reuse a connection for any name on the site's certificate. What runs onward was
  * verified for one name only, so the others are sent back to make their own. */
-static bool check_authority(struct connection *connection, struct request *request,
+static bool check_authority(struct middlebox_connection *connection, struct request *request,
                             struct error *error)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     struct host_port asked;
-    if (request_kind_of(&request->head) == REQUEST_CONNECT && visit->name[0])
+    if (request_kind_of(&request->head) == REQUEST_CONNECT && inbound->name[0])
         return true;
     request->status = 400;
     if (!host_port_parse(request->head.authority, 443, &asked, error))
         return fail(error, CHECK_PROTOCOL, "the request names no host");
     /* Without SNI, the first request that belongs to this route names the origin. */
-    if (!visit->name[0] && connection->route == router_find_in(&connection->middlebox->routes,
-                                                               connection->inside, asked.host))
-        memcpy(visit->name, asked.host, sizeof visit->name);
-    request->status = strcmp(asked.host, visit->name) == 0 ? 0 : 421;
+    if (!inbound->name[0] && connection->route == router_find_in(&connection->middlebox->routes,
+                                                                 connection->inside, asked.host))
+        memcpy(inbound->name, asked.host, sizeof inbound->name);
+    request->status = strcmp(asked.host, inbound->name) == 0 ? 0 : 421;
     return !request->status ||
            fail(error, CHECK_ROUTE, "the request is for another name than its connection");
 }
 
-static bool open_pool(struct connection *connection, struct gateway *gateway)
+static bool open_pool(struct middlebox_connection *connection, struct gateway *gateway)
 {
     gateway->policy = policy_of(connection, connection->route->next_tls);
     gateway->onward = onward_of(connection, gateway);
@@ -74,22 +75,22 @@ static bool open_pool(struct connection *connection, struct gateway *gateway)
         gateway->onward.stock_only = false;
     }
     gateway->pool = pool_entry_new(
-        &(struct pool_settings){.opener = &gateway->onward, .owner = &connection->visit.task});
+        &(struct pool_settings){.opener = &gateway->onward, .owner = &connection->inbound.task});
     return gateway->pool;
 }
 
 static enum io open_onward(struct forwarder *forwarder, struct request *request,
                            struct exchange **answer, struct error *error)
 {
-    struct visit *visit = visit_of(forwarder);
-    struct connection *connection = connection_of(visit);
+    struct inbound *inbound = inbound_of(forwarder);
+    struct middlebox_connection *connection = connection_of(inbound);
     struct gateway *gateway = connection->state;
     if (!check_authority(connection, request, error))
         return IO_FAILED;
     if ((gateway->pool || open_pool(connection, gateway)) &&
         (*answer = pool_exchange(gateway->pool))) {
         pool_exchange_declare(*answer, &request->own);
-        *answer = filter_responses(visit, request, *answer);
+        *answer = filter_responses(inbound, request, *answer);
     }
     if (*answer)
         return IO_OK;
@@ -106,33 +107,33 @@ static struct exchange *wrap(struct forwarder *forwarder, struct request *reques
 static const struct forwarder_ops ops = {.wrap = wrap,
                                          .own_response = filters_response,
                                          .open = open_onward,
-                                         .is_fatal = visit_has_failed,
+                                         .is_fatal = inbound_has_failed,
                                          .reply = reply_with_status,
                                          .report = middlebox_report};
 
 /* ---- For a stock client ---- */
 
-static enum io accept_stock_client(struct connection *connection, struct gateway *gateway)
+static enum io accept_stock_client(struct middlebox_connection *connection, struct gateway *gateway)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     const struct route *route = connection->route;
-    if (visit->stage == STAGE_GREETING &&
-        !visit_answer(visit, route->site_tls, PROTOCOLS_HTTP, &route->clients))
+    if (inbound->phase == ACCEPT_GREETING &&
+        !inbound_answer(inbound, route->site_tls, PROTOCOLS_HTTP, &route->clients))
         return IO_FAILED;
-    enum io result = visit_handshake(visit);
+    enum io result = inbound_handshake(inbound);
     if (result != IO_OK)
         return result;
     struct path *path = gateway->stock_path =
-        stock_path(visit->pipe, visit->name, route->site->identity, &visit->error);
+        stock_path(inbound->pipe, inbound->name, route->site->identity, &inbound->error);
     if (!path)
         return IO_FAILED;
     gateway->hearsay = (struct hearsay){
         .present = true, .segment = path->segments[0], .identity = path->parties[0].identity};
-    struct session *session =
-        stock_session(visit->pipe, SIDE_SERVER, path, &visit->settings->limits, &visit->error);
+    struct session *session = stock_session(inbound->pipe, SIDE_SERVER, path,
+                                            &inbound->settings->limits, &inbound->error);
     if (session)
-        visit->path = path_hold(path);
-    return visit_start_serving(visit, session, &ops);
+        inbound->path = path_hold(path);
+    return inbound_start_serving(inbound, session, &ops);
 }
 
 /* ---- Before a stock server ---- */
@@ -149,11 +150,12 @@ static bool is_as_attested(const void *context, const struct path *path, struct 
                 "the server's key or TLS parameters are no longer those that were attested");
 }
 
-static bool pool_stock_server(struct connection *connection, struct gateway *gateway,
+static bool pool_stock_server(struct middlebox_connection *connection, struct gateway *gateway,
                               struct pipe *stock)
 {
-    struct visit *visit = &connection->visit;
-    struct path *path = gateway->stock_path = stock_path(stock, visit->name, NULL, &visit->error);
+    struct inbound *inbound = &connection->inbound;
+    struct path *path = gateway->stock_path =
+        stock_path(stock, inbound->name, NULL, &inbound->error);
     if (!path) {
         pipe_abort(stock);
         return false;
@@ -168,17 +170,18 @@ static bool pool_stock_server(struct connection *connection, struct gateway *gat
     gateway->onward.approves = is_as_attested;
     gateway->onward.context = &gateway->hearsay;
     struct session *session =
-        stock_session(stock, SIDE_CLIENT, path, &SESSION_LIMITS_DEFAULT, &visit->error);
+        stock_session(stock, SIDE_CLIENT, path, &SESSION_LIMITS_DEFAULT, &inbound->error);
     if (!session)
         return false;
     gateway->pool = pool_entry_new(
-        &(struct pool_settings){.opener = &gateway->onward, .owner = &connection->visit.task});
+        &(struct pool_settings){.opener = &gateway->onward, .owner = &connection->inbound.task});
     if (!gateway->pool)
         session_close(session, NULL);
-    return (gateway->pool && pool_entry_add(gateway->pool, session)) || fail_memory(&visit->error);
+    return (gateway->pool && pool_entry_add(gateway->pool, session)) ||
+           fail_memory(&inbound->error);
 }
 
-enum io gateway_to_stock_server(struct connection *connection, struct pipe *stock)
+enum io gateway_to_stock_server(struct middlebox_connection *connection, struct pipe *stock)
 {
     if (!connection_hand_over(connection, &gateway_handler)) {
         pipe_abort(stock);
@@ -186,41 +189,41 @@ enum io gateway_to_stock_server(struct connection *connection, struct pipe *stoc
     }
     struct gateway *gateway = connection->state;
     bool ok = pool_stock_server(connection, gateway, stock) &&
-              visit_attest(&connection->visit, connection->middlebox->credential, &gateway->policy,
-                           &gateway->hearsay);
+              inbound_attest(&connection->inbound, connection->middlebox->credential,
+                             &gateway->policy, &gateway->hearsay);
     return ok ? IO_OK : IO_FAILED;
 }
 
 /* ---- Life ---- */
 
 /* The end of an upload may still wait behind the next hop's flow control when its client leaves. */
-static enum io serve(struct visit *visit, struct gateway *gateway)
+static enum io serve(struct inbound *inbound, struct gateway *gateway)
 {
     if (!gateway->client_left) {
-        enum io result = visit_serve(visit);
+        enum io result = inbound_serve(inbound);
         if (result != IO_END || !gateway->pool)
             return result;
         gateway->client_left = true;
-        visit_hang_up(visit);
+        inbound_hang_up(inbound);
         pool_entry_drain(gateway->pool);
     }
     return pool_entry_is_empty(gateway->pool) ? IO_END : IO_WAIT;
 }
 
-static enum io step(struct connection *connection)
+static enum io step(struct middlebox_connection *connection)
 {
     struct gateway *gateway = connection->state;
-    if (connection->visit.session || gateway->client_left)
-        return serve(&connection->visit, gateway);
-    if (connection->visit.handshake)
-        return visit_confirm(&connection->visit, connection->middlebox->name, &ops);
+    if (connection->inbound.session || gateway->client_left)
+        return serve(&connection->inbound, gateway);
+    if (connection->inbound.handshake)
+        return inbound_confirm(&connection->inbound, connection->middlebox->name, &ops);
     return accept_stock_client(connection, gateway);
 }
 
-static void end(struct connection *connection)
+static void end(struct middlebox_connection *connection)
 {
     struct gateway *gateway = connection->state;
-    visit_end(&connection->visit, connection->middlebox->name);
+    inbound_end(&connection->inbound, connection->middlebox->name);
     pool_entry_free(gateway->pool);
 
     path_release(gateway->stock_path);

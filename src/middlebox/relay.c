@@ -6,7 +6,7 @@
 #include "common/connect/segment.h"
 #include "middlebox/connection.h"
 
-enum state {
+enum relay_state {
     ANSWERING,  /* until we know the suite on the client's side */
     CONNECTING, /* both segments' handshakes */
     AWAITING_CONFIRM,
@@ -15,7 +15,7 @@ enum state {
 };
 
 struct relay {
-    enum state state;
+    enum relay_state state;
 
     struct segment segment;
     struct middlebox_handshake *handshake;
@@ -31,12 +31,12 @@ struct relay {
 static enum io open_next(struct forwarder *forwarder, struct request *request,
                          struct exchange **answer, struct error *error)
 {
-    struct visit *visit = visit_of(forwarder);
-    struct relay *relay = connection_of(visit)->state;
+    struct inbound *inbound = inbound_of(forwarder);
+    struct relay *relay = connection_of(inbound)->state;
     enum io result = channel_continue(relay->next, request->exchange, answer);
     if (result == IO_WAIT)
         return IO_WAIT;
-    if (result == IO_OK && (*answer = filter_responses(visit, request, *answer)))
+    if (result == IO_OK && (*answer = filter_responses(inbound, request, *answer)))
         return IO_OK;
     if (result == IO_OK)
         fail_memory(error);
@@ -49,9 +49,9 @@ static enum io open_next(struct forwarder *forwarder, struct request *request,
 
 static bool is_fatal(struct forwarder *forwarder)
 {
-    if (visit_has_failed(forwarder))
+    if (inbound_has_failed(forwarder))
         return true;
-    struct relay *relay = connection_of(visit_of(forwarder))->state;
+    struct relay *relay = connection_of(inbound_of(forwarder))->state;
     relay->doomed = session_state(relay->next) == IO_FAILED;
     return relay->doomed;
 }
@@ -65,68 +65,68 @@ static const struct forwarder_ops ops = {.wrap = filter_requests,
 
 /* ---- States ---- */
 
-static enum io answer(struct connection *connection, struct relay *relay)
+static enum io answer(struct middlebox_connection *connection, struct relay *relay)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     const struct route *route = connection->route;
-    if (visit->stage == STAGE_GREETING &&
-        !visit_answer(visit, route->client_tls, PROTOCOL_CHANNEL, NULL))
+    if (inbound->phase == ACCEPT_GREETING &&
+        !inbound_answer(inbound, route->client_tls, PROTOCOL_CHANNEL, NULL))
         return IO_FAILED;
-    if (visit_handshake(visit) == IO_FAILED)
+    if (inbound_handshake(inbound) == IO_FAILED)
         return IO_FAILED;
-    uint16_t suite = tls_facts(visit->pipe)->params.suite;
+    uint16_t suite = tls_facts(inbound->pipe)->params.suite;
     if (!suite)
         return IO_WAIT;
 
     struct segment_settings settings = {
-        .origin = visit->name,
+        .origin = inbound->name,
         .hop = connection->next,
         .tls = route->next_tls,
         .protocols = PROTOCOL_CHANNEL | PROTOCOLS_HTTP,
-        .hello = &visit->greeting->hello,
-        .trail = visit->greeting->trail,
+        .hello = &inbound->greeting->hello,
+        .trail = inbound->greeting->trail,
         .origin_anchors = route->origin_anchors,
         .middlebox_anchors = route->middlebox_anchors,
     };
     relay->state = CONNECTING;
     /* A failure here is kept until the client's side has keys to tell it with. */
-    if (trail_add(&settings.trail, suite, &visit->error))
-        (void)!segment_start(&relay->segment, &settings, &visit->task, &visit->error);
+    if (trail_add(&settings.trail, suite, &inbound->error))
+        (void)!segment_start(&relay->segment, &settings, &inbound->task, &inbound->error);
     return IO_OK;
 }
 
-static enum io reach_next_hop(struct connection *connection, struct relay *relay)
+static enum io reach_next_hop(struct middlebox_connection *connection, struct relay *relay)
 {
-    struct visit *visit = &connection->visit;
-    if (visit->error.check)
+    struct inbound *inbound = &connection->inbound;
+    if (inbound->error.check)
         return IO_FAILED;
-    enum io result = segment_poll(&relay->segment, &visit->error);
+    enum io result = segment_poll(&relay->segment, &inbound->error);
     if (result == IO_OK && tls_facts(relay->segment.pipe)->protocol != PROTOCOL_CHANNEL &&
         !is_gateway(connection)) {
         char next[HOST_PORT_TEXT_SIZE];
-        error_set(&visit->error, CHECK_VERDICT,
+        error_set(&inbound->error, CHECK_VERDICT,
                   "%s: it speaks ordinary TLS, and this middlebox may not be a gateway",
                   host_port_text(&relay->segment.settings.hop.where, next));
         result = IO_FAILED;
     }
     if (result == IO_FAILED)
-        error_prefix(&visit->error, "next hop");
+        error_prefix(&inbound->error, "next hop");
     return result;
 }
 
-static void forget_handshake(struct connection *connection, struct relay *relay)
+static void forget_handshake(struct middlebox_connection *connection, struct relay *relay)
 {
-    const struct error *why = connection->visit.error.check ? &connection->visit.error : NULL;
+    const struct error *why = connection->inbound.error.check ? &connection->inbound.error : NULL;
     segment_clear(&relay->segment, why, connection->middlebox->name);
     middlebox_handshake_free(relay->handshake);
     relay->handshake = NULL;
 }
 
-static enum io attest(struct connection *connection, struct relay *relay)
+static enum io attest(struct middlebox_connection *connection, struct relay *relay)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     enum io next = reach_next_hop(connection, relay);
-    enum io client = visit_handshake(visit);
+    enum io client = inbound_handshake(inbound);
     if (client != IO_OK || next != IO_OK)
         return client != IO_OK ? client : next;
 
@@ -138,31 +138,31 @@ static enum io attest(struct connection *connection, struct relay *relay)
         return gateway_to_stock_server(connection, stock);
     }
     struct middlebox_view view = {
-        .hello = &visit->greeting->hello,
+        .hello = &inbound->greeting->hello,
         .attestations = buf_span(&relay->segment.attestations),
         .next_hop = facts->peer,
-        .client_side = &tls_facts(visit->pipe)->params,
+        .client_side = &tls_facts(inbound->pipe)->params,
         .server_side = &facts->params,
     };
     struct ephemeral ephemeral;
     struct buf attestations = {0};
-    if (ephemeral_draw(&ephemeral, &visit->error))
+    if (ephemeral_draw(&ephemeral, &inbound->error))
         relay->handshake = middlebox_handshake_attest(&ephemeral, connection->middlebox->credential,
-                                                      &view, &attestations, &visit->error);
-    pipe_write(visit->pipe, buf_span(&attestations));
+                                                      &view, &attestations, &inbound->error);
+    pipe_write(inbound->pipe, buf_span(&attestations));
     buf_clear(&attestations);
     if (!relay->handshake)
         return IO_FAILED;
     relay->state = AWAITING_CONFIRM;
-    visit->stage = STAGE_CONFIRM;
+    inbound->phase = ACCEPT_CONFIRM;
     return IO_OK;
 }
 
 /* A middlebox verifies only its neighbour, so its log shows only that much of the path. */
-static struct path *own_path(struct connection *connection, const struct relay *relay,
+static struct path *own_path(struct middlebox_connection *connection, const struct relay *relay,
                              const struct middlebox_outcome *outcome)
 {
-    struct path *path = middlebox_path(outcome, connection->visit.name,
+    struct path *path = middlebox_path(outcome, connection->inbound.name,
                                        connection->middlebox->credential->identity);
     if (!path)
         return NULL;
@@ -170,44 +170,45 @@ static struct path *own_path(struct connection *connection, const struct relay *
     struct party *next = &path->parties[path->self + 1];
     next->identity = identity_hold(facts->peer);
     next->trust = facts->unanchored ? TRUST_ENDORSED : TRUST_ANCHOR;
-    path->segments[path->self - 1] = tls_facts(connection->visit.pipe)->params;
+    path->segments[path->self - 1] = tls_facts(connection->inbound.pipe)->params;
     path->segments[path->self] = facts->params;
     return path;
 }
 
-static bool start_relaying(struct connection *connection, struct relay *relay,
+static bool start_relaying(struct middlebox_connection *connection, struct relay *relay,
                            const struct middlebox_outcome *outcome)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     relay->path = own_path(connection, relay, outcome);
     if (!relay->path)
-        return fail_memory(&visit->error);
-    visit->path = path_hold(relay->path);
-    pipe_write(relay->segment.pipe, buf_span(&visit->confirm));
+        return fail_memory(&inbound->error);
+    inbound->path = path_hold(relay->path);
+    pipe_write(relay->segment.pipe, buf_span(&inbound->confirm));
     struct session *client;
-    bool ok = channel_relay(visit->pipe, relay->segment.pipe, relay->path, &outcome->keys,
-                            &visit->settings->limits, connection->middlebox->name, &client,
-                            &relay->next, &visit->error);
-    visit->pipe = relay->segment.pipe = NULL;
+    bool ok = channel_relay(inbound->pipe, relay->segment.pipe, relay->path, &outcome->keys,
+                            &inbound->settings->limits, connection->middlebox->name, &client,
+                            &relay->next, &inbound->error);
+    inbound->pipe = relay->segment.pipe = NULL;
     if (!ok)
         return false;
     forget_handshake(connection, relay);
 
     relay->state = RELAYING;
-    session_watch(relay->next, &visit->task);
-    visit_start_serving(visit, client, &ops);
+    session_watch(relay->next, &inbound->task);
+    inbound_start_serving(inbound, client, &ops);
     return true;
 }
 
-static enum io confirm(struct connection *connection, struct relay *relay)
+static enum io confirm(struct middlebox_connection *connection, struct relay *relay)
 {
-    struct visit *visit = &connection->visit;
-    enum io result = prelude_read(visit->pipe, MESSAGE_CONFIRM, &visit->confirm, &visit->error);
+    struct inbound *inbound = &connection->inbound;
+    enum io result =
+        handshake_io_read(inbound->pipe, MESSAGE_CONFIRM, &inbound->confirm, &inbound->error);
     if (result != IO_OK)
         return result;
     struct middlebox_outcome outcome = {0};
-    bool ok = middlebox_handshake_finish(relay->handshake, buf_span(&visit->confirm),
-                                         &connection->route->clients, &outcome, &visit->error) &&
+    bool ok = middlebox_handshake_finish(relay->handshake, buf_span(&inbound->confirm),
+                                         &connection->route->clients, &outcome, &inbound->error) &&
               start_relaying(connection, relay, &outcome);
     keyring_wipe(&outcome.keys);
     identity_release(outcome.client);
@@ -219,12 +220,12 @@ static enum io finish(const struct relay *relay)
     return session_state(relay->next) == IO_WAIT ? IO_WAIT : IO_END;
 }
 
-static enum io serve(struct visit *visit, struct relay *relay)
+static enum io serve(struct inbound *inbound, struct relay *relay)
 {
-    enum io result = visit_serve(visit);
+    enum io result = inbound_serve(inbound);
     if (result == IO_END) {
         /* The end of an upload may still wait behind the next hop's flow control. */
-        visit_hang_up(visit);
+        inbound_hang_up(inbound);
         session_drain(relay->next);
         relay->state = FINISHING;
         return IO_OK;
@@ -234,19 +235,19 @@ static enum io serve(struct visit *visit, struct relay *relay)
         return result;
     /* Responses that arrived whole before the next hop went away are still delivered. */
     const struct error *error = &relay->next->error;
-    if (next == IO_FAILED &&
-        (relay->doomed || check_is_refusal(error->check) || forwarder_is_idle(&visit->forwarder))) {
-        visit->error = *error;
-        error_prefix(&visit->error, "next hop");
+    if (next == IO_FAILED && (relay->doomed || check_is_refusal(error->check) ||
+                              forwarder_is_idle(&inbound->forwarder))) {
+        inbound->error = *error;
+        error_prefix(&inbound->error, "next hop");
         return IO_FAILED;
     }
     if (!relay->draining)
-        session_drain(visit->session);
+        session_drain(inbound->session);
     relay->draining = true;
     return IO_WAIT;
 }
 
-static enum io step(struct connection *connection)
+static enum io step(struct middlebox_connection *connection)
 {
     struct relay *relay = connection->state;
     switch (relay->state) {
@@ -259,29 +260,29 @@ static enum io step(struct connection *connection)
     case FINISHING:
         return finish(relay);
     default:
-        return serve(&connection->visit, relay);
+        return serve(&connection->inbound, relay);
     }
 }
 
 /* ---- Life ---- */
 
-static void time_out(struct connection *connection)
+static void time_out(struct middlebox_connection *connection)
 {
     const struct relay *relay = connection->state;
     if (relay->state == CONNECTING && relay->segment.state != SEGMENT_READY) {
-        segment_time_out(&relay->segment, &connection->visit.error);
-        error_prefix(&connection->visit.error, "next hop");
+        segment_time_out(&relay->segment, &connection->inbound.error);
+        error_prefix(&connection->inbound.error, "next hop");
     }
 }
 
-static void end(struct connection *connection)
+static void end(struct middlebox_connection *connection)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     struct relay *relay = connection->state;
-    const struct error *why = visit->error.check ? &visit->error : NULL;
+    const struct error *why = inbound->error.check ? &inbound->error : NULL;
     forget_handshake(connection, relay);
     session_close(relay->next, why);
-    visit_end(visit, connection->middlebox->name);
+    inbound_end(inbound, connection->middlebox->name);
     path_release(relay->path);
 }
 

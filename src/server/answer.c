@@ -8,7 +8,7 @@
 
 /* A browser may reuse a connection for any name on the certificate, but another site has its own
  * policy, which this connection was never held to. */
-static bool is_for_site(const struct connection *connection, struct span authority)
+static bool is_for_site(const struct server_connection *connection, struct span authority)
 {
     struct host_port asked;
     struct error ignored;
@@ -16,8 +16,8 @@ static bool is_for_site(const struct connection *connection, struct span authori
         return true;
     if (!host_port_parse(authority, 443, &asked, &ignored))
         return false;
-    return strcmp(asked.host, connection->visit.name) == 0 ||
-           router_find(connection->visit.settings->own, asked.host) == connection->site;
+    return strcmp(asked.host, connection->inbound.name) == 0 ||
+           router_find(connection->inbound.settings->own, asked.host) == connection->site;
 }
 
 /* How many inner layers the request is the tunnel for. */
@@ -31,14 +31,15 @@ static uint64_t layers_asked(const struct request *request)
 }
 
 /* It ends the connection, because only then does the client hear the whole reason. */
-static enum io refuse_layers(struct connection *connection, uint64_t asked, struct error *error)
+static enum io refuse_layers(struct server_connection *connection, uint64_t asked,
+                             struct error *error)
 {
     size_t count = connection->site->layers.count;
     error_set(error, CHECK_LAYERS,
               "inner layer %zu is missing at the %s: the site has %zu, and the client has %zu",
               (asked < count ? (size_t)asked : count) + 1, asked < count ? "client" : "server",
               count, (size_t)asked);
-    connection->visit.error = *error;
+    connection->inbound.error = *error;
     return IO_FAILED;
 }
 
@@ -51,7 +52,8 @@ static bool answers_inquiry(struct request *request)
         return false;
     struct transcript transcript;
     char hex[2 * TRANSCRIPT_SIZE + 1] = "unknown";
-    if (text_unhex(text, nonce, sizeof nonce) && recall_find(nonce, &transcript, loop_now()))
+    if (text_unhex(text, nonce, sizeof nonce) &&
+        transcript_cache_find(nonce, &transcript, loop_now()))
         text_hex(span_of(transcript.hash, sizeof transcript.hash), hex);
     struct buf fields = {0};
     fields_add_text(&fields, TRANSCRIPT_FIELD, hex);
@@ -65,8 +67,8 @@ static bool answers_inquiry(struct request *request)
 static enum io open_answer(struct forwarder *forwarder, struct request *request,
                            struct exchange **answer, struct error *error)
 {
-    struct visit *visit = visit_of(forwarder);
-    struct connection *connection = CONTAINER_OF(visit, struct connection, visit);
+    struct inbound *inbound = inbound_of(forwarder);
+    struct server_connection *connection = CONTAINER_OF(inbound, struct server_connection, inbound);
     if (answers_inquiry(request))
         return IO_END;
     if (layers_asked(request))
@@ -79,14 +81,14 @@ static enum io open_answer(struct forwarder *forwarder, struct request *request,
         return IO_FAILED;
     }
     if (connect)
-        return tunnels_answer(connection->site->tunnels, visit, request, answer, error);
+        return tunnels_answer(connection->site->tunnels, inbound, request, answer, error);
     if (!is_for_site(connection, request->head.authority)) {
         request->status = 421;
         error_set(error, CHECK_ROUTE, "the request is for another site than its connection");
         return IO_FAILED;
     }
     if (connection->site->backend)
-        return backend_open(connection->site->backend, visit, request, answer, error);
+        return backend_open(connection->site->backend, inbound, request, answer, error);
     if (!connection->site->files) {
         request->status = 404;
         error_set(error, CHECK_ROUTE, "the site carries only tunnels");
@@ -103,8 +105,8 @@ static enum io open_layers(struct forwarder *forwarder, struct request *request,
                            struct exchange **answer, struct error *error)
 {
     (void)answer;
-    struct visit *visit = visit_of(forwarder);
-    struct connection *connection = CONTAINER_OF(visit, struct connection, visit);
+    struct inbound *inbound = inbound_of(forwarder);
+    struct server_connection *connection = CONTAINER_OF(inbound, struct server_connection, inbound);
     if (answers_inquiry(request))
         return IO_END;
     if (layers_asked(request) != connection->site->layers.count)
@@ -115,16 +117,16 @@ static enum io open_layers(struct forwarder *forwarder, struct request *request,
         return IO_FAILED;
     }
     connection->has_tunnel = true;
-    connection_nest(connection, request->exchange);
+    connection_open_layers(connection, request->exchange);
     request->exchange = NULL;
     return IO_END;
 }
 
 const struct forwarder_ops answer_ops = {.open = open_answer,
-                                         .is_fatal = visit_has_failed,
+                                         .is_fatal = inbound_has_failed,
                                          .reply = reply_with_status,
-                                         .report = visit_report};
+                                         .report = inbound_report};
 const struct forwarder_ops layers_ops = {.open = open_layers,
-                                         .is_fatal = visit_has_failed,
+                                         .is_fatal = inbound_has_failed,
                                          .reply = reply_with_status,
-                                         .report = visit_report};
+                                         .report = inbound_report};

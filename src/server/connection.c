@@ -7,45 +7,45 @@
 #include "server/answer.h"
 #include "server/transcript_cache.h"
 
-static enum io greet(struct connection *connection)
+static enum io greet(struct server_connection *connection)
 {
-    struct visit *visit = &connection->visit;
-    enum io result = visit_greet(visit);
+    struct inbound *inbound = &connection->inbound;
+    enum io result = inbound_greet(inbound);
     if (result != IO_OK)
         return result;
-    const struct site *site = connection->site = router_find(visit->settings->own, visit->name);
+    const struct site *site = connection->site = router_find(inbound->settings->own, inbound->name);
     if (!site) {
-        error_set(&visit->error, CHECK_ROUTE, "no site for %s",
-                  visit->name[0] ? visit->name : "a connection without SNI");
+        error_set(&inbound->error, CHECK_ROUTE, "no site for %s",
+                  inbound->name[0] ? inbound->name : "a connection without SNI");
         return IO_FAILED;
     }
-    visit_route(visit, &site->label);
-    if (site->policy.require_audit && !visit->greeting->channel) {
-        error_set(&visit->error, CHECK_PATH, "the site requires %s, but the peer is a stock client",
-                  site->policy.required[0]);
+    inbound_route(inbound, &site->label);
+    if (site->policy.require_audit && !inbound->greeting->channel) {
+        error_set(&inbound->error, CHECK_PATH,
+                  "the site requires %s, but the peer is a stock client", site->policy.required[0]);
         return IO_FAILED;
     }
     connection->state = HANDSHAKING;
     unsigned protocols = PROTOCOL_CHANNEL | (site->layers.count ? 0 : PROTOCOLS_HTTP);
-    return visit_answer(visit, site->tls, protocols, &site->policy.clients) ? IO_OK : IO_FAILED;
+    return inbound_answer(inbound, site->tls, protocols, &site->policy.clients) ? IO_OK : IO_FAILED;
 }
 
-static enum io serve_http(struct connection *connection)
+static enum io serve_http(struct server_connection *connection)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     bool raw = tunnels_have_backend(connection->site->tunnels) &&
-               tls_facts(visit->pipe)->protocol == PROTOCOL_NONE;
+               tls_facts(inbound->pipe)->protocol == PROTOCOL_NONE;
     struct session *session =
-        raw ? stock_raw_session(visit->pipe, SIDE_SERVER, visit->path, &visit->error)
-            : stock_session(visit->pipe, SIDE_SERVER, visit->path, &visit->settings->limits,
-                            &visit->error);
-    return visit_start_serving(visit, session, &answer_ops);
+        raw ? stock_raw_session(inbound->pipe, SIDE_SERVER, inbound->path, &inbound->error)
+            : stock_session(inbound->pipe, SIDE_SERVER, inbound->path, &inbound->settings->limits,
+                            &inbound->error);
+    return inbound_start_serving(inbound, session, &answer_ops);
 }
 
-static void start_nest(struct connection *connection)
+static void start_layers(struct server_connection *connection)
 {
-    struct path *path = connection->visit.path;
-    connection->nest = (struct nest){
+    struct path *path = connection->inbound.path;
+    connection->stack = (struct layer_stack){
         .layers = &connection->site->layers,
         .end = connection->site->layers.count,
         .built = &path->layers,
@@ -53,104 +53,106 @@ static void start_nest(struct connection *connection)
         .protocols = PROTOCOLS_HTTP,
         .segment_suite = path->segments[0].suite,
     };
-    connection->state = NESTING;
+    connection->state = BUILDING_LAYERS;
 }
 
-static enum io nest(struct connection *connection)
+static enum io stack(struct server_connection *connection)
 {
-    struct visit *visit = &connection->visit;
-    connection->nest.pipe = visit->pipe;
-    enum io result = nest_accept(&connection->nest, &visit->error);
-    visit->pipe = connection->nest.pipe;
+    struct inbound *inbound = &connection->inbound;
+    connection->stack.pipe = inbound->pipe;
+    enum io result = layer_stack_accept(&connection->stack, &inbound->error);
+    inbound->pipe = connection->stack.pipe;
     return result == IO_OK ? serve_http(connection) : result;
 }
 
-static enum io attest(struct connection *connection)
+static enum io attest(struct server_connection *connection)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     const struct site *site = connection->site;
-    if (!visit_attest(visit, site->credential, &site->policy, NULL))
+    if (!inbound_attest(inbound, site->credential, &site->policy, NULL))
         return IO_FAILED;
-    recall_note(visit->greeting->hello.nonce, server_handshake_transcript(visit->handshake),
-                loop_now());
+    transcript_cache_note(inbound->greeting->hello.nonce,
+                          server_handshake_transcript(inbound->handshake), loop_now());
     connection->state = AWAITING_CONFIRM;
     return IO_OK;
 }
 
-static enum io handshake(struct connection *connection)
+static enum io handshake(struct server_connection *connection)
 {
-    struct visit *visit = &connection->visit;
+    struct inbound *inbound = &connection->inbound;
     const struct site *site = connection->site;
-    enum io result = visit_handshake(visit);
+    enum io result = inbound_handshake(inbound);
     if (result != IO_OK)
         return result;
-    if (visit->greeting->channel)
+    if (inbound->greeting->channel)
         return attest(connection);
-    visit->path = stock_path(visit->pipe, visit->name, site->credential->identity, &visit->error);
-    if (!visit->path)
+    inbound->path =
+        stock_path(inbound->pipe, inbound->name, site->credential->identity, &inbound->error);
+    if (!inbound->path)
         return IO_FAILED;
     if (!site->layers.count)
         return serve_http(connection);
-    start_nest(connection);
+    start_layers(connection);
     return IO_OK;
 }
 
-static enum io step(struct visit *visit)
+static enum io step(struct inbound *inbound)
 {
-    struct connection *connection = CONTAINER_OF(visit, struct connection, visit);
-    if (visit->session)
-        return visit_serve(visit);
+    struct server_connection *connection = CONTAINER_OF(inbound, struct server_connection, inbound);
+    if (inbound->session)
+        return inbound_serve(inbound);
     switch (connection->state) {
     case GREETING:
         return greet(connection);
     case HANDSHAKING:
         return handshake(connection);
     case AWAITING_CONFIRM:
-        return visit_confirm(visit, visit->name,
-                             connection->site->layers.count ? &layers_ops : &answer_ops);
+        return inbound_confirm(inbound, inbound->name,
+                               connection->site->layers.count ? &layers_ops : &answer_ops);
     default:
-        return nest(connection);
+        return stack(connection);
     }
 }
 
-static void time_out(struct visit *visit)
+static void time_out(struct inbound *inbound)
 {
-    struct connection *connection = CONTAINER_OF(visit, struct connection, visit);
-    if (connection->state == NESTING)
-        nest_name_layer(&connection->nest, &visit->error);
+    struct server_connection *connection = CONTAINER_OF(inbound, struct server_connection, inbound);
+    if (connection->state == BUILDING_LAYERS)
+        layer_stack_name_layer(&connection->stack, &inbound->error);
 }
 
-static void end(struct visit *visit)
+static void end(struct inbound *inbound)
 {
-    visit_end(visit, visit->route ? visit->name : "the server");
+    inbound_end(inbound, inbound->route ? inbound->name : "the server");
 }
 
-static const struct visit_ops ops = {sizeof(struct connection), step, time_out, end};
+static const struct inbound_ops ops = {sizeof(struct server_connection), step, time_out, end};
 
 void server_accept(const struct service_settings *settings, struct pipe *pipe,
                    const struct endpoints *ends)
 {
-    visit_begin(&ops, settings, pipe, ends);
+    inbound_begin(&ops, settings, pipe, ends);
 }
 
-void connection_nest(const struct connection *outer, struct exchange *exchange)
+void connection_open_layers(const struct server_connection *outer, struct exchange *exchange)
 {
     struct error ignored;
     const struct findings *findings = exchange_findings(exchange);
     struct pipe *pipe = tunnel_accept(exchange, &ignored);
-    struct endpoints ends = {outer->visit.peer, outer->visit.local};
-    if (pipe && !findings_keep_for_layers(findings, outer->visit.path, &ignored)) {
+    struct endpoints ends = {outer->inbound.peer, outer->inbound.local};
+    if (pipe && !findings_keep_for_layers(findings, outer->inbound.path, &ignored)) {
         pipe_abort(pipe);
         return;
     }
-    struct visit *visit = pipe ? visit_begin(&ops, outer->visit.settings, pipe, &ends) : NULL;
-    if (!visit)
+    struct inbound *inbound =
+        pipe ? inbound_begin(&ops, outer->inbound.settings, pipe, &ends) : NULL;
+    if (!inbound)
         return;
-    struct connection *inner = CONTAINER_OF(visit, struct connection, visit);
-    memcpy(visit->name, outer->visit.name, sizeof visit->name);
-    visit->stage = STAGE_TLS;
+    struct server_connection *inner = CONTAINER_OF(inbound, struct server_connection, inbound);
+    memcpy(inbound->name, outer->inbound.name, sizeof inbound->name);
+    inbound->phase = ACCEPT_TLS;
     inner->site = outer->site;
-    visit_route(visit, &inner->site->label);
-    visit->path = path_hold(outer->visit.path);
-    start_nest(inner);
+    inbound_route(inbound, &inner->site->label);
+    inbound->path = path_hold(outer->inbound.path);
+    start_layers(inner);
 }

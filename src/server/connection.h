@@ -10,15 +10,15 @@ enum connection_state {
     GREETING,
     HANDSHAKING,
     AWAITING_CONFIRM,
-    NESTING,
+    BUILDING_LAYERS,
 };
 
-struct connection {
-    struct visit visit;
+struct server_connection {
+    struct inbound inbound;
     enum connection_state state;
     const struct site *site;
 
-    struct nest nest;
+    struct layer_stack stack;
     bool has_tunnel; /* a channel carries its inner layers only once */
 };
 
@@ -26,4 +26,4 @@ void server_accept(const struct service_settings *settings, struct pipe *pipe,
                    const struct endpoints *ends);
 
 /* Takes `exchange`, a tunnel on the channel of `outer`, and builds the site's layers in it. */
-void connection_nest(const struct connection *outer, struct exchange *exchange);
+void connection_open_layers(const struct server_connection *outer, struct exchange *exchange);

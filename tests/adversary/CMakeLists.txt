@@ -48,8 +48,8 @@ reopen_hole(framed-certificate common/audit/handshake/path_check.c
 reopen_hole(framed-responder common/audit/record/verifier_source.c
   "verifier->authors |= suspects_between(1, source)" "(void)0" "${culprit}")
 reopen_hole(unfinished-entry common/channel/exchange.c
-  "!history_split(self->record.log, MIDDLEBOXES_MAX, &history)"
-  "!history_split(self->record.log, MIDDLEBOXES_MAX, &history) && (history.count = 0)" "${culprit}")
+  "!record_log_split(self->record.log, MIDDLEBOXES_MAX, &history)"
+  "!record_log_split(self->record.log, MIDDLEBOXES_MAX, &history) && (history.count = 0)" "${culprit}")
 reopen_hole(insertion-ahead common/audit/record/verifier_source.c
   "verifier->held_type = PART_DATA" "(void)0" "a cheat's bytes are not released")
 reopen_hole(padded-undo common/audit/record/undo.c

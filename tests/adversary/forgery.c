@@ -137,7 +137,7 @@ static void pad_undo(struct buf *undo, const struct hashed_fields *output)
 
 static void drop_last_entry(struct buf *log)
 {
-    struct entry entry = {0};
+    struct log_entry entry = {0};
     struct reader reader = reader_of(buf_span(log));
     size_t kept = 0;
     for (size_t read = 0; reader_more(&reader) && entry_read(&reader, &entry);) {
@@ -149,7 +149,7 @@ static void drop_last_entry(struct buf *log)
 }
 
 static void append_entry(struct record_writer *writer, struct copy *record, struct span payload,
-                         const struct entry *entry)
+                         const struct log_entry *entry)
 {
     struct buf front = {0};
     struct error error;
@@ -184,8 +184,8 @@ void forge_entry(struct record_writer *writer, struct copy *record, struct span 
     /* A name that no step can carry leaves the cheat with half an account. */
     if (account != ACCOUNT_FALSE_UNDO && !undo_write(&undo, &before, &after, &error))
         assert_int_equal(error.check, CHECK_LIMIT);
-    struct entry entry = {ENTRY_WRITE, span_of(input, sizeof input), span_of(output, sizeof output),
-                          .undo = buf_span(&undo)};
+    struct log_entry entry = {ENTRY_WRITE, span_of(input, sizeof input),
+                              span_of(output, sizeof output), .undo = buf_span(&undo)};
     if (account == ACCOUNT_FRAME) {
         drop_last_entry(&record->log);
         entry_write(&record->log, &entry);

@@ -22,14 +22,14 @@ void fuzz_run(struct span input)
     uint8_t *bytes = malloc(input.len);
     assert_non_null(bytes);
     memcpy(bytes, input.data, input.len);
-    struct armour armour = armour_of(bytes, input.len);
-    struct armour_block block;
+    struct pem_text pem = pem_text_of(bytes, input.len);
+    struct pem_text_block block;
     struct error error;
-    enum armour_result result;
-    while ((result = armour_next(&armour, &block, &error)) == ARMOUR_BLOCK)
+    enum pem_text_result result;
+    while ((result = pem_text_next(&pem, &block, &error)) == PEM_TEXT_BLOCK)
         assert_true(!block.der.len || (block.der.data >= bytes &&
                                        block.der.data + block.der.len <= bytes + input.len));
-    if (result == ARMOUR_DAMAGED)
+    if (result == PEM_TEXT_DAMAGED)
         fuzz_check_error(&error);
     free(bytes);
 }

@@ -100,7 +100,7 @@ static void overwrite(struct span place, const uint8_t *bytes)
 
 /* Works back from the payload, as the receiver will. */
 static void mend_digests(struct tagger *tagger, const struct record *record,
-                         const struct entry *entries, size_t count)
+                         const struct log_entry *entries, size_t count)
 {
     static struct hashed_fields fields;
     static struct touched_fields touched;
@@ -123,7 +123,7 @@ static void mend_digests(struct tagger *tagger, const struct record *record,
 
 static void mend(const struct log_checker *checker, const struct record *record, unsigned choice)
 {
-    struct entry entries[PARTY_COUNT - 1];
+    struct log_entry entries[PARTY_COUNT - 1];
     size_t count = 0;
     struct reader log = reader_of(record->log);
     while (count < COUNT_OF(entries) && entry_read(&log, &entries[count]))
@@ -197,7 +197,7 @@ static bool take(struct verifier *verifier, struct sequence *released, struct re
             assert_false(record_has_fields(part->type) && own_fields_present(part->payload));
         }
         assert_false(sequence_looks_whole(released));
-        assert_int_equal(released->stage == STAGE_ENDED, record.end);
+        assert_int_equal(released->phase == AWAITS_NOTHING, record.end);
     }
     if (result != RECORD_HUNGRY)
         fuzz_check_error(&error);

@@ -126,7 +126,7 @@ void trip_witness(struct trip *trip, int by)
     trip_make_part(trip, by, &part);
 }
 
-void trip_state(struct trip *trip, int by, const struct entry *entry)
+void trip_state(struct trip *trip, int by, const struct log_entry *entry)
 {
     struct record record;
     struct part part = arrive(trip, by, &record);

@@ -35,7 +35,7 @@ void trip_make_part(struct trip *trip, int source, const struct part *part);
 /* Parties that these skip over pass the record on. */
 void trip_rewrite(struct trip *trip, int by, const char *text);
 void trip_witness(struct trip *trip, int by);
-void trip_state(struct trip *trip, int by, const struct entry *entry);
+void trip_state(struct trip *trip, int by, const struct log_entry *entry);
 void trip_pass(struct trip *trip, int through);
 
 /* Replaces the record as it stands, and logs nothing. */

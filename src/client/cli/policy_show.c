@@ -62,9 +62,9 @@ static bool show(const struct options *options, const char *origin, struct error
     print_demands(options->policy, &demands);
     if (fflush(stdout) != 0)
         return fail(error, CHECK_OUTPUT, "cannot write to stdout: %s", strerror(errno));
-    struct ruling *kept = NULL;
-    bool ok = ruling_find(&kept, options, origin, program, error);
-    rulings_free(kept);
+    struct effective_policy *kept = NULL;
+    bool ok = effective_policy_find(&kept, options, origin, program, error);
+    effective_policies_free(kept);
     return ok;
 }
 

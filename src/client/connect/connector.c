@@ -10,7 +10,7 @@ struct connector {
     const struct options *options;
     struct audit_policy policy;
     struct tls_context *tls;
-    struct ruling *rulings;
+    struct effective_policy *effective;
     struct proxy proxy, second_proxy;
 };
 
@@ -74,7 +74,7 @@ void connector_free(struct connector *connector)
     if (!connector)
         return;
     pool_trim(0);
-    rulings_free(connector->rulings);
+    effective_policies_free(connector->effective);
     buf_wipe(&connector->proxy.fields);
     buf_wipe(&connector->second_proxy.fields);
     tls_context_free(connector->tls);
@@ -93,16 +93,16 @@ static bool reach_proxy(const struct connector *connector, struct proxy *proxy, 
     return true;
 }
 
-static bool add_proxy(struct connector *connector, struct approach *approach, struct error *error)
+static bool add_proxy(struct connector *connector, struct connect_plan *plan, struct error *error)
 {
-    const char *source, *typed = proxy_choose(connector->options, approach->origin.host, &source);
+    const char *source, *typed = proxy_choose(connector->options, plan->origin.host, &source);
     if (!typed)
         return true;
-    approach->settings.proxy = &approach->proxy;
-    return reach_proxy(connector, &connector->proxy, typed, source, &approach->proxy, error);
+    plan->settings.proxy = &plan->proxy;
+    return reach_proxy(connector, &connector->proxy, typed, source, &plan->proxy, error);
 }
 
-static bool add_second_path(struct connector *connector, struct approach *approach,
+static bool add_second_path(struct connector *connector, struct connect_plan *plan,
                             struct error *error)
 {
     const struct second_route *route = &connector->options->second;
@@ -112,82 +112,83 @@ static bool add_second_path(struct connector *connector, struct approach *approa
     if (route->proxy && !reach_proxy(connector, &connector->second_proxy, route->proxy,
                                      "--second-path-proxy", &proxy, error))
         return false;
-    second_approach_attach(&approach->second, route, connector->options->resolve,
-                           route->proxy ? &proxy : NULL, &approach->settings);
+    second_plan_attach(&plan->second, route, connector->options->resolve,
+                       route->proxy ? &proxy : NULL, &plan->settings);
     return true;
 }
 
-static const struct ruling *ruling_for(struct connector *connector,
-                                       const struct destination *destination, struct error *error)
+static const struct effective_policy *effective_for(struct connector *connector,
+                                                    const struct destination *destination,
+                                                    struct error *error)
 {
-    return ruling_find(&connector->rulings, connector->options, destination->origin.host,
-                       destination->program, error);
+    return effective_policy_find(&connector->effective, connector->options,
+                                 destination->origin.host, destination->program, error);
 }
 
 bool connector_allows(struct connector *connector, const struct destination *destination,
                       enum verdict verdict)
 {
     struct error ignored;
-    const struct ruling *ruling = ruling_for(connector, destination, &ignored);
-    return ruling && !demands_against(ruling_demands(ruling), verdict);
+    const struct effective_policy *effective = effective_for(connector, destination, &ignored);
+    return effective && !demands_against(effective_policy_demands(effective), verdict);
 }
 
 void connector_explain(struct connector *connector, const struct destination *destination,
                        const struct path *path, struct error *error)
 {
     struct error ignored;
-    const struct ruling *ruling = ruling_for(connector, destination, &ignored);
-    if (ruling)
-        ruling_explain(ruling, path, error);
+    const struct effective_policy *effective = effective_for(connector, destination, &ignored);
+    if (effective)
+        effective_policy_explain(effective, path, error);
 }
 
 static bool approves(const void *context, const struct path *path, struct error *error)
 {
-    const struct approach *approach = context;
-    bool whole = path->layers.count == approach->layers.count;
-    return pins_check(&approach->options->pins, path, error) &&
-           (whole ? known_origins_learn : known_origins_check)(&approach->options->known,
-                                                               &approach->origin, path, error);
+    const struct connect_plan *plan = context;
+    bool whole = path->layers.count == plan->layers.count;
+    return pins_check(&plan->options->pins, path, error) &&
+           (whole ? known_origins_learn : known_origins_check)(&plan->options->known, &plan->origin,
+                                                               path, error);
 }
 
-bool connector_approach(struct connector *connector, const struct destination *destination,
-                        struct approach *approach, struct error *error)
+bool connector_plan(struct connector *connector, const struct destination *destination,
+                    struct connect_plan *plan, struct error *error)
 {
     const struct options *options = connector->options;
     const struct host_port *origin = &destination->origin;
-    *approach = (struct approach){
+    *plan = (struct connect_plan){
         .settings =
             {
-                .origin = approach->origin.host,
+                .origin = plan->origin.host,
                 .first_hop =
                     resolve_target(options->resolve, options->via.port ? &options->via : origin),
                 .tls = connector->tls,
-                .policy = &approach->policy,
-                .layers = &approach->layers,
+                .policy = &plan->policy,
+                .layers = &plan->layers,
                 .timeout_ms = options->connect_timeout_ms,
                 .http1_only = options->http1_only,
                 .approves = approves,
-                .context = approach,
+                .context = plan,
             },
         .origin = *origin,
         .policy = connector->policy,
         .layers = options->layers,
         .options = options,
     };
-    const struct ruling *ruling = ruling_for(connector, destination, error);
-    if (!ruling)
+    const struct effective_policy *effective = effective_for(connector, destination, error);
+    if (!effective)
         return false;
-    ruling_apply(ruling, &approach->settings, &approach->policy, &approach->layers, origin,
-                 &approach->enforcement);
+    effective_policy_apply(effective, &plan->settings, &plan->policy, &plan->layers, origin,
+                           &plan->enforcement);
     if (destination->anonymous) {
         /* An outer layer is addressed to the same middlebox whatever the origin. */
-        approach->policy.credential = NULL;
-        for (size_t i = approach->layers.outer; i < approach->layers.count; i++)
-            approach->layers.items[i].credential = NULL;
+        plan->policy.credential = NULL;
+        for (size_t i = plan->layers.outer; i < plan->layers.count; i++)
+            plan->layers.items[i].credential = NULL;
     }
-    if (!add_proxy(connector, approach, error) || !add_second_path(connector, approach, error))
+    if (!add_proxy(connector, plan, error) || !add_second_path(connector, plan, error))
         return false;
-    ruling_apply_second(ruling, origin, &approach->settings, &approach->second);
+    effective_policy_apply_second(effective, origin, &plan->settings, &plan->second);
     return true;
 }
 
@@ -209,14 +210,14 @@ struct exchange *connector_exchange(struct connector *connector,
     char text[KEY_SIZE_MAX];
     struct span key = key_of(connector, destination, text);
     struct pool_entry *entry = pool_find(key);
-    struct approach *approach = entry ? NULL : malloc(sizeof *approach);
-    if (approach && !connector_approach(connector, destination, approach, error)) {
-        free(approach);
+    struct connect_plan *plan = entry ? NULL : malloc(sizeof *plan);
+    if (plan && !connector_plan(connector, destination, plan, error)) {
+        free(plan);
         return NULL;
     }
-    if (approach)
+    if (plan)
         entry = pool_entry_new(&(struct pool_settings){
-            .opener = &approach->settings, .key = key, .release = free, .context = approach});
+            .opener = &plan->settings, .key = key, .release = free, .context = plan});
     struct exchange *exchange = entry ? pool_exchange_unbuffered(entry) : NULL;
     if (!exchange)
         fail_memory(error);

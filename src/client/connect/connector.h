@@ -26,27 +26,26 @@ struct destination {
 
 /* All that opening a session to one destination takes. It points into itself, so it must not move,
  * and into the connector. It needs no freeing. */
-struct approach {
+struct connect_plan {
     struct opening_settings settings;
     struct host_port origin;
     struct audit_policy policy;
     struct layers layers;
     struct forward_proxy proxy;
     struct enforcement enforcement;
-    struct second_approach second;
+    struct second_plan second;
     const struct options *options;
 };
 
 /* The one step from options, tightened by the policy, to the settings of a connection. */
-MUST_CHECK bool connector_approach(struct connector *connector,
-                                   const struct destination *destination, struct approach *approach,
-                                   struct error *error);
+MUST_CHECK bool connector_plan(struct connector *connector, const struct destination *destination,
+                               struct connect_plan *plan, struct error *error);
 
 /* Whether the policy lets `destination` have this verdict. */
 bool connector_allows(struct connector *connector, const struct destination *destination,
                       enum verdict verdict);
 
-/* As ruling_explain(), for a failure on the way to `destination`. */
+/* As effective_policy_explain(), for a failure on the way to `destination`. */
 void connector_explain(struct connector *connector, const struct destination *destination,
                        const struct path *path, struct error *error);
 

@@ -2,39 +2,39 @@
 
 #include "client/connect/effective_policy_private.h"
 
-static bool add_layers(struct ruling *ruling, const struct layers *from,
+static bool add_layers(struct effective_policy *effective, const struct layers *from,
                        const struct rule *supplier, bool outer, struct error *error)
 {
-    struct layers *layers = &ruling->layers;
+    struct layers *layers = &effective->layers;
     for (size_t i = outer ? 0 : from->outer; i < (outer ? from->outer : from->count); i++) {
         if (layers->count == EXTRA_LAYERS_MAX) {
             error_set(error, CHECK_CONFIG, "with those of the policy there are more than %d layers",
                       LAYERS_MAX);
-            return rule_cite(demands_first(&ruling->demands, RULE_LAYERS), error);
+            return rule_cite(demands_first(&effective->demands, RULE_LAYERS), error);
         }
-        ruling->suppliers[layers->count] = supplier;
+        effective->suppliers[layers->count] = supplier;
         layers->items[layers->count++] = from->items[i];
         layers->outer += outer;
     }
     return true;
 }
 
-static bool gather_layers(struct ruling *ruling, const struct options *options, bool outer,
-                          struct error *error)
+static bool gather_layers(struct effective_policy *effective, const struct options *options,
+                          bool outer, struct error *error)
 {
-    for (size_t i = 0; i < ruling->demands.count; i++) {
-        const struct rule *rule = ruling->demands.files[i].of[RULE_LAYERS];
-        if (rule && !add_layers(ruling, rule->layers, rule, outer, error))
+    for (size_t i = 0; i < effective->demands.count; i++) {
+        const struct rule *rule = effective->demands.files[i].of[RULE_LAYERS];
+        if (rule && !add_layers(effective, rule->layers, rule, outer, error))
             return false;
     }
-    return add_layers(ruling, &options->layers, NULL, outer, error);
+    return add_layers(effective, &options->layers, NULL, outer, error);
 }
 
-static bool check_depth(const struct ruling *ruling, struct error *error)
+static bool check_depth(const struct effective_policy *effective, struct error *error)
 {
-    size_t depth = ruling->layers.count + 1;
-    for (size_t i = 0; i < ruling->demands.count; i++) {
-        const struct rule *rule = ruling->demands.files[i].of[RULE_MIN_LAYERS];
+    size_t depth = effective->layers.count + 1;
+    for (size_t i = 0; i < effective->demands.count; i++) {
+        const struct rule *rule = effective->demands.files[i].of[RULE_MIN_LAYERS];
         if (rule && depth < rule->number) {
             error_set(error, CHECK_CONFIG,
                       "%u layers are required, and the options give %zu; add `layers` to --config",
@@ -46,103 +46,106 @@ static bool check_depth(const struct ruling *ruling, struct error *error)
 }
 
 /* Leaves `*context` NULL if the rules change nothing. */
-static bool narrow(struct ruling *ruling, struct tls_policy *tls, struct tls_context **context,
-                   struct error *error)
+static bool narrow(struct effective_policy *effective, struct tls_policy *tls,
+                   struct tls_context **context, struct error *error)
 {
     bool changed;
-    if (!parameters_narrow(&ruling->demands, tls, &changed, &ruling->narrowers, error))
+    if (!parameters_narrow(&effective->demands, tls, &changed, &effective->narrowers, error))
         return false;
     *context = changed ? tls_context_client(tls, error) : NULL;
     return !changed || *context;
 }
 
-static bool narrow_layers(struct ruling *ruling, struct error *error)
+static bool narrow_layers(struct effective_policy *effective, struct error *error)
 {
-    for (size_t i = 0; i < ruling->layers.count; i++) {
-        struct layer *layer = &ruling->layers.items[i];
+    for (size_t i = 0; i < effective->layers.count; i++) {
+        struct layer *layer = &effective->layers.items[i];
         struct tls_policy tls = *tls_context_policy(layer->context);
-        if (!narrow(ruling, &tls, &ruling->layer_contexts[i], error)) {
+        if (!narrow(effective, &tls, &effective->layer_contexts[i], error)) {
             error_prefix(error, "item %zu of layers", i + 1);
             return false;
         }
-        if (ruling->layer_contexts[i])
-            layer->context = ruling->layer_contexts[i];
+        if (effective->layer_contexts[i])
+            layer->context = effective->layer_contexts[i];
     }
     return true;
 }
 
-static bool gather_required(struct ruling *ruling, struct error *error)
+static bool gather_required(struct effective_policy *effective, struct error *error)
 {
-    for (size_t i = 0; i < ruling->demands.count; i++) {
-        const struct rule *rule = rule_on(&ruling->demands.files[i], RULE_REQUIRE);
+    for (size_t i = 0; i < effective->demands.count; i++) {
+        const struct rule *rule = rule_on(&effective->demands.files[i], RULE_REQUIRE);
         if (!rule)
             continue;
-        size_t count = ruling->required_count + rule->count;
-        const char **names = realloc(ruling->required, count * sizeof *names);
+        size_t count = effective->required_count + rule->count;
+        const char **names = realloc(effective->required, count * sizeof *names);
         if (!names)
             return fail_memory(error);
-        memcpy(names + ruling->required_count, rule->texts, rule->count * sizeof *names);
-        ruling->required = names;
-        ruling->required_count = count;
+        memcpy(names + effective->required_count, rule->texts, rule->count * sizeof *names);
+        effective->required = names;
+        effective->required_count = count;
     }
     return true;
 }
 
-static bool prepare(struct ruling *ruling, const struct options *options, struct error *error)
+static bool prepare(struct effective_policy *effective, const struct options *options,
+                    struct error *error)
 {
-    ruling->tls = options->tls;
-    return demands_check_key_log(&ruling->demands, error) &&
-           gather_layers(ruling, options, true, error) &&
-           gather_layers(ruling, options, false, error) && check_depth(ruling, error) &&
-           narrow(ruling, &ruling->tls, &ruling->context, error) && narrow_layers(ruling, error) &&
-           gather_required(ruling, error) &&
-           imposed_route_load(&ruling->route, &ruling->demands, &options->second, error) &&
-           vetting_load(&ruling->vetting, &ruling->demands, options, &ruling->layers,
-                        ruling->suppliers, error);
+    effective->tls = options->tls;
+    return demands_check_key_log(&effective->demands, error) &&
+           gather_layers(effective, options, true, error) &&
+           gather_layers(effective, options, false, error) && check_depth(effective, error) &&
+           narrow(effective, &effective->tls, &effective->context, error) &&
+           narrow_layers(effective, error) && gather_required(effective, error) &&
+           imposed_route_load(&effective->route, &effective->demands, &options->second, error) &&
+           policy_anchors_load(&effective->stores, &effective->demands, options, &effective->layers,
+                               effective->suppliers, error);
 }
 
-const struct ruling *ruling_find(struct ruling **kept, const struct options *options,
-                                 const char *origin, const char *program, struct error *error)
+const struct effective_policy *effective_policy_find(struct effective_policy **kept,
+                                                     const struct options *options,
+                                                     const char *origin, const char *program,
+                                                     struct error *error)
 {
     struct demands demands;
     if (!policy_demands(options->policy, origin, program, &demands, error))
         return NULL;
-    for (const struct ruling *ruling = *kept; ruling; ruling = ruling->next)
-        if (memcmp(ruling->demands.files, demands.files, sizeof demands.files) == 0)
-            return ruling;
-    struct ruling *ruling = calloc(1, sizeof *ruling);
-    if (!ruling) {
+    for (const struct effective_policy *effective = *kept; effective; effective = effective->next)
+        if (memcmp(effective->demands.files, demands.files, sizeof demands.files) == 0)
+            return effective;
+    struct effective_policy *effective = calloc(1, sizeof *effective);
+    if (!effective) {
         fail_memory(error);
         return NULL;
     }
-    ruling->options = options;
-    ruling->demands = demands;
-    if (!prepare(ruling, options, error)) {
-        rulings_free(ruling);
+    effective->options = options;
+    effective->demands = demands;
+    if (!prepare(effective, options, error)) {
+        effective_policies_free(effective);
         return NULL;
     }
-    ruling->next = *kept;
-    *kept = ruling;
-    return ruling;
+    effective->next = *kept;
+    *kept = effective;
+    return effective;
 }
 
-void rulings_free(struct ruling *kept)
+void effective_policies_free(struct effective_policy *kept)
 {
-    for (struct ruling *next; kept; kept = next) {
+    for (struct effective_policy *next; kept; kept = next) {
         next = kept->next;
         tls_context_free(kept->context);
         for (size_t i = 0; i < EXTRA_LAYERS_MAX; i++)
             tls_context_free(kept->layer_contexts[i]);
-        vetting_clear(&kept->vetting);
+        policy_anchors_clear(&kept->stores);
         imposed_route_clear(&kept->route);
         free(kept->required);
         free(kept);
     }
 }
 
-const struct demands *ruling_demands(const struct ruling *ruling)
+const struct demands *effective_policy_demands(const struct effective_policy *effective)
 {
-    return &ruling->demands;
+    return &effective->demands;
 }
 
 /* The policy's known origins go before the user's, which could be the same file under
@@ -150,20 +153,21 @@ const struct demands *ruling_demands(const struct ruling *ruling)
 static bool enforce(const void *context, const struct path *path, struct error *error)
 {
     const struct enforcement *enforcement = context;
-    return ruling_judge(enforcement->ruling, path, error) &&
-           ruling_remember(enforcement->ruling, &enforcement->origin, path, error) &&
+    return effective_policy_check(enforcement->effective, path, error) &&
+           effective_policy_remember(enforcement->effective, &enforcement->origin, path, error) &&
            (!enforcement->approves || enforcement->approves(enforcement->context, path, error));
 }
 
-void ruling_apply(const struct ruling *ruling, struct opening_settings *settings,
-                  struct audit_policy *policy, struct layers *layers,
-                  const struct host_port *origin, struct enforcement *enforcement)
+void effective_policy_apply(const struct effective_policy *effective,
+                            struct opening_settings *settings, struct audit_policy *policy,
+                            struct layers *layers, const struct host_port *origin,
+                            struct enforcement *enforcement)
 {
-    const struct demands *demands = &ruling->demands;
-    const struct opinion *first = ruling->vetting.first;
-    if (ruling->context) {
-        policy->tls = ruling->tls;
-        settings->tls = ruling->context;
+    const struct demands *demands = &effective->demands;
+    const struct opinion *first = effective->stores.first;
+    if (effective->context) {
+        policy->tls = effective->tls;
+        settings->tls = effective->context;
     }
     if (first[SUBJECT_ORIGIN].anchors)
         policy->origin_anchors = first[SUBJECT_ORIGIN].anchors;
@@ -174,22 +178,23 @@ void ruling_apply(const struct ruling *ruling, struct opening_settings *settings
     policy->allow_partial &= !demands_against(demands, VERDICT_PARTIAL);
     policy->flags |= (demands_on(demands, RULE_READ_ONLY) ? FLAG_READ_ONLY : 0) |
                      (demands_on(demands, RULE_WITNESS) ? FLAG_WITNESS : 0);
-    policy->also_required = ruling->required;
-    policy->also_required_count = ruling->required_count;
-    *layers = ruling->layers;
+    policy->also_required = effective->required;
+    policy->also_required_count = effective->required_count;
+    *layers = effective->layers;
 
-    *enforcement = (struct enforcement){ruling, *origin, settings->approves, settings->context};
+    *enforcement = (struct enforcement){effective, *origin, settings->approves, settings->context};
     settings->approves = enforce;
     settings->context = enforcement;
 }
 
-void ruling_apply_second(const struct ruling *ruling, const struct host_port *origin,
-                         struct opening_settings *first, struct second_approach *second)
+void effective_policy_apply_second(const struct effective_policy *effective,
+                                   const struct host_port *origin, struct opening_settings *first,
+                                   struct second_plan *second)
 {
-    if (ruling->route.rule)
-        imposed_route_attach(&ruling->route, origin, first, second);
+    if (effective->route.rule)
+        imposed_route_attach(&effective->route, origin, first, second);
     if (first->second) {
-        second->settings.approves = ruling_judge_second;
-        second->settings.context = ruling;
+        second->settings.approves = effective_policy_check_second;
+        second->settings.context = effective;
     }
 }

@@ -1,4 +1,4 @@
-/* What a ruling holds. Private to this folder. */
+/* What an effective policy holds. Private to this folder. */
 #pragma once
 
 #include "client/connect/effective_policy.h"
@@ -6,8 +6,8 @@
 #include "client/connect/policy_route.h"
 #include "client/policy/parameters.h"
 
-struct ruling {
-    struct ruling *next;
+struct effective_policy {
+    struct effective_policy *next;
     const struct options *options;
     struct demands demands;
 
@@ -19,7 +19,7 @@ struct ruling {
     struct tls_context *layer_contexts[EXTRA_LAYERS_MAX]; /* as `context` */
     const struct rule *suppliers[EXTRA_LAYERS_MAX];       /* NULL for a layer of the user's */
 
-    struct vetting vetting;
+    struct policy_anchors stores;
     struct imposed_route route;
 
     const char **required; /* the names of every `require`, in no order */
@@ -27,13 +27,14 @@ struct ruling {
 };
 
 /* Holds the path to each rule. It is asked before the inner layers are built, and after. */
-MUST_CHECK bool ruling_judge(const struct ruling *ruling, const struct path *path,
-                             struct error *error);
+MUST_CHECK bool effective_policy_check(const struct effective_policy *effective,
+                                       const struct path *path, struct error *error);
 
 /* The same for a second path, which carries no content. */
-MUST_CHECK bool ruling_judge_second(const void *context, const struct path *path,
-                                    struct error *error);
+MUST_CHECK bool effective_policy_check_second(const void *context, const struct path *path,
+                                              struct error *error);
 
 /* Holds a path that has passed to the policy's known origins, and may write to them. */
-MUST_CHECK bool ruling_remember(const struct ruling *ruling, const struct host_port *origin,
-                                const struct path *path, struct error *error);
+MUST_CHECK bool effective_policy_remember(const struct effective_policy *effective,
+                                          const struct host_port *origin, const struct path *path,
+                                          struct error *error);

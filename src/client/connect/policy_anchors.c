@@ -4,7 +4,7 @@
 #include "common/pki/revocation.h"
 
 struct loading {
-    struct vetting *vetting;
+    struct policy_anchors *stores;
     const struct demands *demands;
     const struct options *options;
     const struct layers *layers;
@@ -82,7 +82,7 @@ static bool load_store(struct sources sources, struct opinion *opinion, struct e
 
 static bool load_first(const struct loading *loading, size_t subject)
 {
-    struct opinion *first = &loading->vetting->first[subject];
+    struct opinion *first = &loading->stores->first[subject];
     const struct layer *layer = layer_of(loading, subject);
     struct sources sources = first_sources(loading, subject);
     bool staples = subject == SUBJECT_ORIGIN && demands_on(loading->demands, RULE_CERT_STATUS);
@@ -102,7 +102,7 @@ static bool load_first(const struct loading *loading, size_t subject)
 static bool load_unrevoked(const struct loading *loading, size_t file, size_t subject,
                            const STACK_OF(X509_CRL) * lists)
 {
-    struct opinion *opinion = &loading->vetting->unrevoked[file][subject];
+    struct opinion *opinion = &loading->stores->unrevoked[file][subject];
     const struct rule *rule = anchor_rule(loading, file, subject);
     struct sources sources = rule ? sources_of(rule) : first_sources(loading, subject);
     bool middlebox = is_middlebox(loading, subject);
@@ -124,7 +124,7 @@ static bool load_file(const struct loading *loading, size_t file, size_t subject
         ok = crls_load(&lists, crls->texts[i], loading->error) || rule_cite(crls, loading->error);
     for (size_t subject = 0; ok && subject < subjects; subject++) {
         const struct rule *rule = anchor_rule(loading, file, subject);
-        struct opinion *opinion = &loading->vetting->anchored[file][subject];
+        struct opinion *opinion = &loading->stores->anchored[file][subject];
         ok = (!rule || load_store(sources_of(rule), opinion, loading->error)) &&
              (!crls || load_unrevoked(loading, file, subject, lists));
     }
@@ -135,7 +135,7 @@ static bool load_file(const struct loading *loading, size_t file, size_t subject
 /* The user's --crlfile and --cert-status hold for the stores that take the place of the user's. */
 static bool pass_on_revocation(const struct loading *loading)
 {
-    const struct opinion *first = loading->vetting->first;
+    const struct opinion *first = loading->stores->first;
     struct layers layers = *loading->layers;
     for (size_t i = 0; i < layers.count; i++)
         if (!first[SUBJECT_FIRST_LAYER + i].rule)
@@ -148,11 +148,11 @@ static bool pass_on_revocation(const struct loading *loading)
            revocation_apply_layers(loading->options, &layers, loading->error);
 }
 
-bool vetting_load(struct vetting *vetting, const struct demands *demands,
-                  const struct options *options, struct layers *layers,
-                  const struct rule *const *suppliers, struct error *error)
+bool policy_anchors_load(struct policy_anchors *stores, const struct demands *demands,
+                         const struct options *options, struct layers *layers,
+                         const struct rule *const *suppliers, struct error *error)
 {
-    const struct loading loading = {vetting, demands, options, layers, suppliers, error};
+    const struct loading loading = {stores, demands, options, layers, suppliers, error};
     size_t subjects = SUBJECT_FIRST_LAYER + layers->count;
     if (!demands->count)
         return true;
@@ -160,8 +160,8 @@ bool vetting_load(struct vetting *vetting, const struct demands *demands,
         if (!load_first(&loading, subject))
             return false;
     for (size_t i = 0; i < layers->count; i++)
-        if (vetting->first[SUBJECT_FIRST_LAYER + i].anchors)
-            layers->items[i].anchors = vetting->first[SUBJECT_FIRST_LAYER + i].anchors;
+        if (stores->first[SUBJECT_FIRST_LAYER + i].anchors)
+            layers->items[i].anchors = stores->first[SUBJECT_FIRST_LAYER + i].anchors;
     for (size_t file = 0; file < demands->count; file++)
         if (!load_file(&loading, file, subjects))
             return false;
@@ -180,48 +180,50 @@ static bool ask(const struct opinion *opinion, const struct identity *identity, 
     return ok || rule_cite(opinion->rule, error);
 }
 
-static bool ask_all(const struct vetting *vetting, size_t subject, const struct identity *identity,
-                    enum usage usage, const char *origin, struct error *error)
+static bool ask_all(const struct policy_anchors *stores, size_t subject,
+                    const struct identity *identity, enum usage usage, const char *origin,
+                    struct error *error)
 {
     for (size_t file = 0; file < POLICY_FILES_MAX; file++)
-        if (!ask(&vetting->anchored[file][subject], identity, usage, origin, error) ||
-            !ask(&vetting->unrevoked[file][subject], identity, usage, origin, error))
+        if (!ask(&stores->anchored[file][subject], identity, usage, origin, error) ||
+            !ask(&stores->unrevoked[file][subject], identity, usage, origin, error))
             return false;
     return true;
 }
 
-bool vetting_check(const struct vetting *vetting, const struct path *path, struct error *error)
+bool policy_anchors_check(const struct policy_anchors *stores, const struct path *path,
+                          struct error *error)
 {
     const char *origin = path->origin;
     for (size_t i = 1; i < path->count; i++) {
         const struct party *party = &path->parties[i];
         bool server = party->role == ROLE_SERVER;
-        if (!ask_all(vetting, server ? SUBJECT_ORIGIN : SUBJECT_MIDDLEBOXES, party->identity,
+        if (!ask_all(stores, server ? SUBJECT_ORIGIN : SUBJECT_MIDDLEBOXES, party->identity,
                      server ? USAGE_ORIGIN : USAGE_MIDDLEBOX, origin, error)) {
             error->suspects = server ? 0 : suspects_between(i, i);
             return false;
         }
     }
     if (path->beyond.present &&
-        !ask_all(vetting, SUBJECT_ORIGIN, path->beyond.identity, USAGE_ORIGIN, origin, error))
+        !ask_all(stores, SUBJECT_ORIGIN, path->beyond.identity, USAGE_ORIGIN, origin, error))
         return false;
     for (size_t i = 0; i < path->layers.count; i++) {
         const struct layer_facts *layer = &path->layers.items[i];
-        if (!ask_all(vetting, SUBJECT_FIRST_LAYER + i, layer->server,
+        if (!ask_all(stores, SUBJECT_FIRST_LAYER + i, layer->server,
                      layer->outer ? USAGE_MIDDLEBOX : USAGE_ORIGIN, origin, error))
             return false;
     }
     return true;
 }
 
-void vetting_clear(struct vetting *vetting)
+void policy_anchors_clear(struct policy_anchors *stores)
 {
     for (size_t subject = 0; subject < SUBJECTS_MAX; subject++) {
-        anchors_free(vetting->first[subject].anchors);
+        anchors_free(stores->first[subject].anchors);
         for (size_t file = 0; file < POLICY_FILES_MAX; file++) {
-            anchors_free(vetting->anchored[file][subject].anchors);
-            anchors_free(vetting->unrevoked[file][subject].anchors);
+            anchors_free(stores->anchored[file][subject].anchors);
+            anchors_free(stores->unrevoked[file][subject].anchors);
         }
     }
-    *vetting = (struct vetting){0};
+    *stores = (struct policy_anchors){0};
 }

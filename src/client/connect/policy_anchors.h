@@ -19,7 +19,7 @@ struct opinion {
 };
 
 /* Zeroed is empty. */
-struct vetting {
+struct policy_anchors {
     /* For the handshake, in place of the user's; with the rule, if they are the policy's. */
     struct opinion first[SUBJECTS_MAX];
     struct opinion anchored[POLICY_FILES_MAX][SUBJECTS_MAX];
@@ -27,12 +27,12 @@ struct vetting {
 };
 
 /* Loads the stores, and gives `layers` those that they lack. `suppliers` has, for each layer, the
- * rule that supplied it or NULL. Call vetting_clear() whatever the result. */
-MUST_CHECK bool vetting_load(struct vetting *vetting, const struct demands *demands,
-                             const struct options *options, struct layers *layers,
-                             const struct rule *const *suppliers, struct error *error);
+ * rule that supplied it or NULL. Call policy_anchors_clear() whatever the result. */
+MUST_CHECK bool policy_anchors_load(struct policy_anchors *stores, const struct demands *demands,
+                                    const struct options *options, struct layers *layers,
+                                    const struct rule *const *suppliers, struct error *error);
 
-MUST_CHECK bool vetting_check(const struct vetting *vetting, const struct path *path,
-                              struct error *error);
+MUST_CHECK bool policy_anchors_check(const struct policy_anchors *stores, const struct path *path,
+                                     struct error *error);
 
-void vetting_clear(struct vetting *vetting);
+void policy_anchors_clear(struct policy_anchors *stores);

@@ -76,10 +76,10 @@ static bool check_required(const struct rule *rule, const struct path *path, str
     return rule_cite(rule, error);
 }
 
-static bool check_depth(const struct ruling *ruling, const struct rule *rule,
+static bool check_depth(const struct effective_policy *effective, const struct rule *rule,
                         const struct path *path, struct error *error)
 {
-    const struct layers *planned = &ruling->layers;
+    const struct layers *planned = &effective->layers;
     size_t built = path->layers.count;
     size_t depth = 1 + (built == planned->outer ? planned->count : built);
     if (depth >= rule->number)
@@ -89,10 +89,12 @@ static bool check_depth(const struct ruling *ruling, const struct rule *rule,
     return rule_cite(rule, error);
 }
 
-bool ruling_judge(const struct ruling *ruling, const struct path *path, struct error *error)
+bool effective_policy_check(const struct effective_policy *effective, const struct path *path,
+                            struct error *error)
 {
-    const struct demands *demands = &ruling->demands;
-    if (!check_verdict(demands, path, error) || !vetting_check(&ruling->vetting, path, error) ||
+    const struct demands *demands = &effective->demands;
+    if (!check_verdict(demands, path, error) ||
+        !policy_anchors_check(&effective->stores, path, error) ||
         !check_parameters(demands, path, error) || !check_distinct(demands, path, error))
         return false;
     for (size_t i = 0; i < demands->count; i++) {
@@ -100,24 +102,25 @@ bool ruling_judge(const struct ruling *ruling, const struct path *path, struct e
         if (of[RULE_PINS] && !pins_check(of[RULE_PINS]->pins, path, error))
             return rule_cite(of[RULE_PINS], error);
         if ((of[RULE_REQUIRE] && !check_required(of[RULE_REQUIRE], path, error)) ||
-            (of[RULE_MIN_LAYERS] && !check_depth(ruling, of[RULE_MIN_LAYERS], path, error)))
+            (of[RULE_MIN_LAYERS] && !check_depth(effective, of[RULE_MIN_LAYERS], path, error)))
             return false;
     }
     return true;
 }
 
-bool ruling_judge_second(const void *context, const struct path *path, struct error *error)
+bool effective_policy_check_second(const void *context, const struct path *path,
+                                   struct error *error)
 {
-    const struct ruling *ruling = context;
-    return vetting_check(&ruling->vetting, path, error) &&
-           check_parameters(&ruling->demands, path, error);
+    const struct effective_policy *effective = context;
+    return policy_anchors_check(&effective->stores, path, error) &&
+           check_parameters(&effective->demands, path, error);
 }
 
-static bool consult_known(const struct ruling *ruling, const struct host_port *origin,
+static bool consult_known(const struct effective_policy *effective, const struct host_port *origin,
                           const struct path *path, bool learns, struct error *error)
 {
-    for (size_t i = 0; i < ruling->demands.count; i++) {
-        const struct rules *rules = &ruling->demands.files[i];
+    for (size_t i = 0; i < effective->demands.count; i++) {
+        const struct rules *rules = &effective->demands.files[i];
         const struct rule *rule = rule_on(rules, RULE_KNOWN_ORIGINS);
         if (!rule)
             continue;
@@ -128,7 +131,7 @@ static bool consult_known(const struct ruling *ruling, const struct host_port *o
             .remember = remember ? (enum remember)remember->number : REMEMBER_ALL,
             .second_path_counts = route_rule(rules) && path->routes_differ,
             .any_port = true,
-            .quiet = ruling->options->known.quiet,
+            .quiet = effective->options->known.quiet,
         };
         if (!(learns ? known_origins_learn : known_origins_check)(&known, origin, path, error)) {
             if (route_rule(rules) && path->confirmed && !path->routes_differ)
@@ -139,18 +142,19 @@ static bool consult_known(const struct ruling *ruling, const struct host_port *o
     return true;
 }
 
-bool ruling_remember(const struct ruling *ruling, const struct host_port *origin,
-                     const struct path *path, struct error *error)
+bool effective_policy_remember(const struct effective_policy *effective,
+                               const struct host_port *origin, const struct path *path,
+                               struct error *error)
 {
-    const struct options *options = ruling->options;
-    if (!demands_on(&ruling->demands, RULE_KNOWN_ORIGINS))
+    const struct options *options = effective->options;
+    if (!demands_on(&effective->demands, RULE_KNOWN_ORIGINS))
         return true;
     /* Nothing is learned of a path that a later check or an inner layer may yet refuse. */
-    return consult_known(ruling, origin, path, false, error) &&
+    return consult_known(effective, origin, path, false, error) &&
            pins_check(&options->pins, path, error) &&
            known_origins_check(&options->known, origin, path, error) &&
-           (path->layers.count < ruling->layers.count ||
-            consult_known(ruling, origin, path, true, error));
+           (path->layers.count < effective->layers.count ||
+            consult_known(effective, origin, path, true, error));
 }
 
 static const struct rule *against_ending(const struct demands *demands, const struct path *path)
@@ -160,23 +164,23 @@ static const struct rule *against_ending(const struct demands *demands, const st
 }
 
 /* The rule that chose the anchors which refused a certificate in a handshake. */
-static const struct rule *behind_anchors(const struct ruling *ruling, const struct path *path,
-                                         const struct error *error)
+static const struct rule *behind_anchors(const struct effective_policy *effective,
+                                         const struct path *path, const struct error *error)
 {
-    const struct opinion *first = ruling->vetting.first;
+    const struct opinion *first = effective->stores.first;
     size_t built = path ? path->layers.count : 0;
     if (error->details & ERROR_IN_LAYER)
         return built < EXTRA_LAYERS_MAX ? first[SUBJECT_FIRST_LAYER + built].rule : NULL;
     if (error->check == CHECK_MIDDLEBOX_CERTIFICATE)
         return first[SUBJECT_MIDDLEBOXES].rule;
-    const struct rule *status = demands_on(&ruling->demands, RULE_CERT_STATUS);
+    const struct rule *status = demands_on(&effective->demands, RULE_CERT_STATUS);
     return status && error->details & ERROR_STAPLE ? status : first[SUBJECT_ORIGIN].rule;
 }
 
-static const struct rule *cause_of(const struct ruling *ruling, const struct path *path,
-                                   const struct error *error)
+static const struct rule *cause_of(const struct effective_policy *effective,
+                                   const struct path *path, const struct error *error)
 {
-    const struct demands *demands = &ruling->demands;
+    const struct demands *demands = &effective->demands;
     bool known = path && path->count, hint = error->reporter[0];
     struct error ignored;
     switch (error->check) {
@@ -186,7 +190,7 @@ static const struct rule *cause_of(const struct ruling *ruling, const struct pat
         return known ? refuser_of_parameters(demands, path, &ignored) : NULL;
     case CHECK_ORIGIN_CERTIFICATE:
     case CHECK_MIDDLEBOX_CERTIFICATE:
-        return hint ? NULL : behind_anchors(ruling, path, error);
+        return hint ? NULL : behind_anchors(effective, path, error);
     case CHECK_PATH:
         return known && !hint && path_find_outdated(path) < path->count
                    ? demands_on(demands, RULE_REQUIRE_CURRENT)
@@ -198,7 +202,7 @@ static const struct rule *cause_of(const struct ruling *ruling, const struct pat
     case CHECK_RECORD_SOURCE:
         return error->details & ERROR_SKIPS_REQUIRED ? demands_on(demands, RULE_REQUIRE) : NULL;
     case CHECK_SECOND_PATH:
-        return ruling->route.rule;
+        return effective->route.rule;
     case CHECK_LAYERS:
         return demands_first(demands, RULE_LAYERS);
     default:
@@ -206,15 +210,16 @@ static const struct rule *cause_of(const struct ruling *ruling, const struct pat
     }
 }
 
-void ruling_explain(const struct ruling *ruling, const struct path *path, struct error *error)
+void effective_policy_explain(const struct effective_policy *effective, const struct path *path,
+                              struct error *error)
 {
     if (error->details & ERROR_BY_RULE)
         return;
-    const struct rule *rule = cause_of(ruling, path, error);
+    const struct rule *rule = cause_of(effective, path, error);
     if (rule)
         rule_cite(rule, error);
 
     /* A peer does not say what it missed in an offer, so each rule that narrowed it is named. */
-    for (size_t i = 0; error->check == CHECK_TLS && i < ruling->narrowers.count; i++)
-        rule_cite(ruling->narrowers.rules[i], error);
+    for (size_t i = 0; error->check == CHECK_TLS && i < effective->narrowers.count; i++)
+        rule_cite(effective->narrowers.rules[i], error);
 }

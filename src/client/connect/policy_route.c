@@ -55,7 +55,7 @@ bool imposed_route_load(struct imposed_route *imposed, const struct demands *dem
 }
 
 void imposed_route_attach(const struct imposed_route *imposed, const struct host_port *origin,
-                          struct opening_settings *first, struct second_approach *second)
+                          struct opening_settings *first, struct second_plan *second)
 {
     struct second_route route = imposed->route;
     struct forward_proxy proxy = {
@@ -64,7 +64,7 @@ void imposed_route_attach(const struct imposed_route *imposed, const struct host
     };
     if (!route.address.port)
         route.address = *origin;
-    second_approach_attach(second, &route, NULL, route.proxy ? &proxy : NULL, first);
+    second_plan_attach(second, &route, NULL, route.proxy ? &proxy : NULL, first);
 }
 
 void imposed_route_clear(struct imposed_route *imposed)

@@ -19,8 +19,8 @@ const struct rule *route_rule(const struct rules *rules);
 MUST_CHECK bool imposed_route_load(struct imposed_route *imposed, const struct demands *demands,
                                    const struct second_route *own, struct error *error);
 
-/* As second_approach_attach(), but nothing that the user chose has a say in where it goes. */
+/* As second_plan_attach(), but nothing that the user chose has a say in where it goes. */
 void imposed_route_attach(const struct imposed_route *imposed, const struct host_port *origin,
-                          struct opening_settings *first, struct second_approach *second);
+                          struct opening_settings *first, struct second_plan *second);
 
 void imposed_route_clear(struct imposed_route *imposed);

@@ -1,8 +1,8 @@
 #include "client/connect/second_route.h"
 
-void second_approach_attach(struct second_approach *second, const struct second_route *route,
-                            const struct resolve *resolve, const struct forward_proxy *proxy,
-                            struct opening_settings *first)
+void second_plan_attach(struct second_plan *second, const struct second_route *route,
+                        const struct resolve *resolve, const struct forward_proxy *proxy,
+                        struct opening_settings *first)
 {
     /* It carries one question and no content, so it need not pass the same middleboxes. The outer
      * layers stay, because they hide the origin's name. */

@@ -17,7 +17,7 @@ static inline bool second_route_given(const struct second_route *route)
 }
 
 /* The settings of a second path. It points into itself and into the first's, so must not move. */
-struct second_approach {
+struct second_plan {
     struct opening_settings settings;
     struct audit_policy policy;
     struct layers layers;
@@ -26,6 +26,6 @@ struct second_approach {
 
 /* Gives `first` a second path by `route`. Call it when `first` is otherwise complete. `proxy` is
  * that of the route, or NULL. */
-void second_approach_attach(struct second_approach *second, const struct second_route *route,
-                            const struct resolve *resolve, const struct forward_proxy *proxy,
-                            struct opening_settings *first);
+void second_plan_attach(struct second_plan *second, const struct second_route *route,
+                        const struct resolve *resolve, const struct forward_proxy *proxy,
+                        struct opening_settings *first);

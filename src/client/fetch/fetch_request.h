@@ -1,4 +1,5 @@
-/* A call: one exchange of a fetch. It finds a session, sends the request and yields the response.
+/* One exchange of a fetch. It finds a session, sends the request and yields the
+ * response.
  */
 #pragma once
 
@@ -7,7 +8,7 @@
 #include "common/report/report.h"
 
 /* Set the first group, and zero the rest. It must not move. A zeroed one may be cleared. */
-struct call {
+struct fetch_request {
     struct task *owner;
     struct connector *connector;
     struct destination destination;
@@ -22,7 +23,8 @@ struct call {
 };
 
 /* As exchange_read(). The body is sent meanwhile, and IO_END comes only after it. */
-MUST_CHECK enum io call_read(struct call *call, struct part *part, struct error *error);
+MUST_CHECK enum io fetch_request_read(struct fetch_request *request, struct part *part,
+                                      struct error *error);
 
 /* Leaves the session in the pool, unless `outcome` makes it unfit for reuse. */
-void call_clear(struct call *call, enum check outcome);
+void fetch_request_clear(struct fetch_request *request, enum check outcome);

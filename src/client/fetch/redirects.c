@@ -2,35 +2,36 @@
 
 #include <inttypes.h>
 
-const struct url *course_url(const struct course *course)
+const struct url *redirects_url(const struct redirects *redirects)
 {
-    return course->redirects ? &course->current : &course->first;
+    return redirects->redirects ? &redirects->current : &redirects->first;
 }
 
-bool course_has_body(const struct course *course, const struct options *options)
+bool redirects_has_body(const struct redirects *redirects, const struct options *options)
 {
-    return options->data.count && !course->body_dropped;
+    return options->data.count && !redirects->body_dropped;
 }
 
 /* As in curl, -X holds for every request, whatever the redirect. */
-const char *course_method(const struct course *course, const struct options *options)
+const char *redirects_method(const struct redirects *redirects, const struct options *options)
 {
     if (options->method)
         return options->method;
     if (options->head)
         return "HEAD";
-    return course_has_body(course, options) ? "POST" : "GET";
+    return redirects_has_body(redirects, options) ? "POST" : "GET";
 }
 
-bool course_is_foreign(const struct course *course)
+bool redirects_is_foreign(const struct redirects *redirects)
 {
-    return !span_equal(course_url(course)->authority, course->first.authority);
+    return !span_equal(redirects_url(redirects)->authority, redirects->first.authority);
 }
 
-struct span course_userinfo(const struct course *course)
+struct span redirects_userinfo(const struct redirects *redirects)
 {
-    const struct buf *own = &course_url(course)->userinfo;
-    return buf_span(buf_len(own) || course_is_foreign(course) ? own : &course->first.userinfo);
+    const struct buf *own = &redirects_url(redirects)->userinfo;
+    return buf_span(buf_len(own) || redirects_is_foreign(redirects) ? own
+                                                                    : &redirects->first.userinfo);
 }
 
 struct span redirect_location(const struct options *options, unsigned status, struct span fields)
@@ -40,48 +41,48 @@ struct span redirect_location(const struct options *options, unsigned status, st
     return found ? location : span_of(NULL, 0);
 }
 
-bool course_plan(struct course *course, const struct options *options, struct span location,
-                 struct error *error)
+bool redirects_plan(struct redirects *redirects, const struct options *options,
+                    struct span location, struct error *error)
 {
-    if (course->redirects >= options->max_redirects)
+    if (redirects->redirects >= options->max_redirects)
         return fail(error, CHECK_REDIRECTS, "more than %" PRIu64 " redirects; see --max-redirs",
                     options->max_redirects);
-    url_clear(&course->next);
-    if (url_resolve(course_url(course), location, &course->next, error))
+    url_clear(&redirects->next);
+    if (url_resolve(redirects_url(redirects), location, &redirects->next, error))
         return true;
     error_prefix(error, "cannot follow the redirect");
     return false;
 }
 
-const char *course_objection(const struct course *course, const struct options *options)
+const char *redirects_objection(const struct redirects *redirects, const struct options *options)
 {
-    const char *method = course_method(course, options);
+    const char *method = redirects_method(redirects, options);
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
         return "a middlebox's redirect is followed only for GET and HEAD";
     if (!options->follow_middlebox &&
-        !span_equal(course->next.authority, course_url(course)->authority))
+        !span_equal(redirects->next.authority, redirects_url(redirects)->authority))
         return "a middlebox's redirect to another origin is followed only with --follow-middlebox";
     return NULL;
 }
 
-void course_follow(struct course *course, unsigned status)
+void redirects_follow(struct redirects *redirects, unsigned status)
 {
-    url_clear(&course->current);
-    course->current = course->next;
-    course->next = (struct url){0};
-    course->redirects++;
-    course->body_dropped |= status >= 301 && status <= 303;
+    url_clear(&redirects->current);
+    redirects->current = redirects->next;
+    redirects->next = (struct url){0};
+    redirects->redirects++;
+    redirects->body_dropped |= status >= 301 && status <= 303;
 }
 
-void course_reset(struct course *course)
+void redirects_reset(struct redirects *redirects)
 {
-    url_clear(&course->current);
-    url_clear(&course->next);
-    *course = (struct course){.first = course->first};
+    url_clear(&redirects->current);
+    url_clear(&redirects->next);
+    *redirects = (struct redirects){.first = redirects->first};
 }
 
-void course_clear(struct course *course)
+void redirects_clear(struct redirects *redirects)
 {
-    course_reset(course);
-    url_clear(&course->first);
+    redirects_reset(redirects);
+    url_clear(&redirects->first);
 }

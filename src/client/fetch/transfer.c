@@ -14,7 +14,7 @@ enum {
     DISCARD_MAX = 1024 * 1024 /* of a body that is not wanted, read to keep the connection */
 };
 
-enum state {
+enum transfer_state {
     STATE_START,
     STATE_PAUSE, /* before a retry */
     STATE_TRY,
@@ -34,12 +34,12 @@ enum sequel {
 struct transfer {
     struct task task;
     struct task *owner;
-    enum state state;
+    enum transfer_state state;
     struct transfer_settings settings;
     const struct options *options;
     char remote_name[sizeof "./" + NAME_MAX];
 
-    struct course course;
+    struct redirects redirects;
     struct resume resume;
     struct delivery delivery;
     struct deadline limit; /* of the try, or of the pause before it */
@@ -47,7 +47,7 @@ struct transfer {
     bool acted; /* a request that is not idempotent may have reached a peer */
 
     /* Of the exchange. */
-    struct call call;
+    struct fetch_request request;
     unsigned status;
     bool wanted; /* its body goes to the output */
     uint64_t discarded;
@@ -59,7 +59,7 @@ struct transfer {
 /* The name is taken as it was typed, so no server has a say in it. */
 static bool take_remote_name(struct transfer *transfer)
 {
-    struct span rest = transfer->course.first.target, path = span_split(&rest, '?');
+    struct span rest = transfer->redirects.first.target, path = span_split(&rest, '?');
     size_t start = path.len;
     while (path.data[start - 1] != '/')
         start--;
@@ -75,15 +75,15 @@ static bool take_remote_name(struct transfer *transfer)
 
 /* Each state's function returns the next state, which is its own in order to wait. */
 
-static enum state run_start(struct transfer *transfer)
+static enum transfer_state run_start(struct transfer *transfer)
 {
     const char *output = transfer->settings.output;
-    bool ok = url_parse(transfer->settings.url, &transfer->course.first, &transfer->error) &&
+    bool ok = url_parse(transfer->settings.url, &transfer->redirects.first, &transfer->error) &&
               (!output || output[0] || take_remote_name(transfer));
     return ok ? STATE_TRY : STATE_REPORT;
 }
 
-static enum state run_pause(struct transfer *transfer)
+static enum transfer_state run_pause(struct transfer *transfer)
 {
     return transfer->limit.passed ? STATE_TRY : STATE_PAUSE;
 }
@@ -97,15 +97,15 @@ static void set_limit(struct transfer *transfer, uint64_t milliseconds)
         deadline_set(&transfer->limit, &transfer->task, milliseconds);
 }
 
-static enum state run_try(struct transfer *transfer)
+static enum transfer_state run_try(struct transfer *transfer)
 {
     uint64_t limit = transfer->options->max_time_ms;
     struct output *output = &transfer->delivery.output;
     set_limit(transfer, limit);
     output->until = limit ? blocking_now() + limit : 0;
-    course_reset(&transfer->course);
-    return resume_plan(&transfer->resume, transfer->options, buf_span(&transfer->course.first.text),
-                       output, &transfer->error)
+    redirects_reset(&transfer->redirects);
+    return resume_plan(&transfer->resume, transfer->options,
+                       buf_span(&transfer->redirects.first.text), output, &transfer->error)
                ? STATE_REQUEST
                : STATE_REPORT;
 }
@@ -130,23 +130,23 @@ static void put_defaults(const struct transfer *transfer, const struct upload *b
         fields_add_text(fields, "content-type", "application/x-www-form-urlencoded");
 }
 
-static enum state run_request(struct transfer *transfer)
+static enum transfer_state run_request(struct transfer *transfer)
 {
     const struct options *options = transfer->options;
-    const struct course *course = &transfer->course;
-    struct upload *body = course_has_body(course, options) ? transfer->settings.upload : NULL;
+    const struct redirects *redirects = &transfer->redirects;
+    struct upload *body = redirects_has_body(redirects, options) ? transfer->settings.upload : NULL;
     if (body && !upload_rewind(body, &transfer->error))
         return STATE_REPORT;
     struct buf defaults = {0};
     put_defaults(transfer, body, &defaults);
     struct outline outline = {
-        .method = course_method(course, options),
-        .url = course_url(course),
-        .userinfo = course_userinfo(course),
+        .method = redirects_method(redirects, options),
+        .url = redirects_url(redirects),
+        .userinfo = redirects_userinfo(redirects),
         .defaults = buf_span(&defaults),
-        .foreign = course_is_foreign(course),
+        .foreign = redirects_is_foreign(redirects),
     };
-    transfer->call = (struct call){
+    transfer->request = (struct fetch_request){
         .owner = &transfer->task,
         .connector = transfer->settings.connector,
         .destination = {outline.url->origin, .anonymous = outline.foreign},
@@ -155,7 +155,7 @@ static enum state run_request(struct transfer *transfer)
         .idempotent = method_is_idempotent(span_text(outline.method)),
     };
     bool ok = defaults.failed ? fail_memory(&transfer->error)
-                              : request_head(&transfer->call.head, &outline, &options->headers,
+                              : request_head(&transfer->request.head, &outline, &options->headers,
                                              &transfer->error);
     buf_clear(&defaults);
     return ok ? STATE_RESPONSE : STATE_REPORT;
@@ -164,10 +164,10 @@ static enum state run_request(struct transfer *transfer)
 /* For a transient failure. `fields` are those of the response, if that is the failure. */
 static bool plan_retry(struct transfer *transfer, struct span fields)
 {
-    const struct call *call = &transfer->call;
+    const struct fetch_request *request = &transfer->request;
     struct upload *upload = transfer->settings.upload;
     if (transfer->retries == transfer->options->retries || transfer->acted ||
-        (call->sent && !call->idempotent) || !output_can_rewind(&transfer->delivery.output) ||
+        (request->sent && !request->idempotent) || !output_can_rewind(&transfer->delivery.output) ||
         (upload && !upload_can_rewind(upload)))
         return false;
     transfer->delay_ms = retry_delay_ms(transfer->options, transfer->retries, fields, time(NULL));
@@ -179,7 +179,7 @@ static bool plan_retry(struct transfer *transfer, struct span fields)
 
 static bool print_fields(struct transfer *transfer, unsigned status, struct span fields)
 {
-    return delivery_fields(&transfer->delivery, pool_exchange_protocol(transfer->call.exchange),
+    return delivery_fields(&transfer->delivery, pool_exchange_protocol(transfer->request.exchange),
                            status, fields, &transfer->error);
 }
 
@@ -194,7 +194,7 @@ static bool fail_status(struct transfer *transfer)
 static const char *answerer_of(const struct transfer *transfer)
 {
     struct report report = {.status = transfer->status};
-    report_describe(&report, transfer->call.exchange);
+    report_describe(&report, transfer->request.exchange);
     size_t position = report_answerer(&report);
     return position ? path_party_name(report.path, position) : NULL;
 }
@@ -223,9 +223,9 @@ static bool take_final_head(struct transfer *transfer, const struct head *head, 
     struct span location = redirect_location(options, status, fields);
     const char *answerer = answerer_of(transfer);
     if (location.len) {
-        if (!course_plan(&transfer->course, options, location, &transfer->error))
+        if (!redirects_plan(&transfer->redirects, options, location, &transfer->error))
             return false;
-        transfer->unfollowed = answerer ? course_objection(&transfer->course, options) : NULL;
+        transfer->unfollowed = answerer ? redirects_objection(&transfer->redirects, options) : NULL;
         if (!transfer->unfollowed) {
             transfer->sequel = SEQUEL_REDIRECT;
             return true;
@@ -236,7 +236,7 @@ static bool take_final_head(struct transfer *transfer, const struct head *head, 
     if (options->fail && status >= 400 && !(status == 416 && transfer->resume.offset))
         return fail_status(transfer);
     /* Only now, past any redirects, is it known whose rules the part is under. */
-    bool allowed = connector_allows(transfer->settings.connector, &transfer->call.destination,
+    bool allowed = connector_allows(transfer->settings.connector, &transfer->request.destination,
                                     transfer->resume.verdict);
     enum resumption resumption = resume_judge(&transfer->resume, allowed, status, fields,
                                               &transfer->delivery.output, &transfer->error);
@@ -261,8 +261,8 @@ static bool take_data(struct transfer *transfer, const struct part *part)
     if (!part->end && part->payload.len && !options->include && !options->data.count &&
         !options->method) {
         struct report report = {0};
-        report_describe(&report, transfer->call.exchange);
-        resume_keep_note(&transfer->resume, buf_span(&transfer->course.first.text), &report,
+        report_describe(&report, transfer->request.exchange);
+        resume_keep_note(&transfer->resume, buf_span(&transfer->redirects.first.text), &report,
                          &transfer->delivery.output);
     }
     return true;
@@ -290,15 +290,15 @@ static void time_out(struct transfer *transfer)
                   transfer->delivery.bytes);
     else
         error_set(&transfer->error, CHECK_TIMEOUT, "timed out after %g s, %s %s", seconds,
-                  transfer->call.sent ? "waiting for a response from" : "connecting to",
-                  course_url(&transfer->course)->origin.host);
+                  transfer->request.sent ? "waiting for a response from" : "connecting to",
+                  redirects_url(&transfer->redirects)->origin.host);
 }
 
-static enum state run_response(struct transfer *transfer)
+static enum transfer_state run_response(struct transfer *transfer)
 {
     struct part part;
     enum io result;
-    while ((result = call_read(&transfer->call, &part, &transfer->error)) == IO_OK) {
+    while ((result = fetch_request_read(&transfer->request, &part, &transfer->error)) == IO_OK) {
         if (!take_part(transfer, &part) ||
             (part.end && !transfer->sequel &&
              !output_commit(&transfer->delivery.output, &transfer->error)))
@@ -334,14 +334,14 @@ static void end_exchange(struct transfer *transfer)
 
 static void run(struct task *task)
 {
-    static enum state (*const states[])(struct transfer *) = {
+    static enum transfer_state (*const states[])(struct transfer *) = {
         [STATE_START] = run_start,     [STATE_PAUSE] = run_pause,       [STATE_TRY] = run_try,
         [STATE_REQUEST] = run_request, [STATE_RESPONSE] = run_response,
     };
     struct transfer *transfer = CONTAINER_OF(task, struct transfer, task);
     if (transfer->state == STATE_REPORT)
         return;
-    enum state before;
+    enum transfer_state before;
     do {
         before = transfer->state;
         transfer->state = states[before](transfer);
@@ -371,13 +371,13 @@ bool transfer_poll(const struct transfer *transfer, struct report *report)
     if (transfer->state != STATE_REPORT)
         return false;
     *report = (struct report){
-        .method = span_text(course_method(&transfer->course, transfer->options)),
-        .url = buf_span(&course_url(&transfer->course)->text),
+        .method = span_text(redirects_method(&transfer->redirects, transfer->options)),
+        .url = buf_span(&redirects_url(&transfer->redirects)->text),
         .status = transfer->status,
         .bytes = transfer->delivery.bytes,
         .error = transfer->error.check ? &transfer->error : NULL,
     };
-    report_describe(report, transfer->call.exchange);
+    report_describe(report, transfer->request.exchange);
     return true;
 }
 
@@ -405,10 +405,10 @@ static void start_pause(struct transfer *transfer)
 
 void transfer_go_on(struct transfer *transfer)
 {
-    transfer->acted |= transfer->call.sent && !transfer->call.idempotent;
-    call_clear(&transfer->call, transfer->error.check);
+    transfer->acted |= transfer->request.sent && !transfer->request.idempotent;
+    fetch_request_clear(&transfer->request, transfer->error.check);
     if (transfer->sequel == SEQUEL_REDIRECT)
-        course_follow(&transfer->course, transfer->status);
+        redirects_follow(&transfer->redirects, transfer->status);
     if (transfer->sequel == SEQUEL_RETRY)
         start_pause(transfer);
     transfer->state = transfer->sequel == SEQUEL_RETRY ? STATE_PAUSE : STATE_REQUEST;
@@ -425,10 +425,10 @@ void transfer_free(struct transfer *transfer)
 {
     if (!transfer)
         return;
-    call_clear(&transfer->call, transfer->error.check);
+    fetch_request_clear(&transfer->request, transfer->error.check);
     delivery_close(&transfer->delivery);
     deadline_clear(&transfer->limit);
     task_cancel(&transfer->task);
-    course_clear(&transfer->course);
+    redirects_clear(&transfer->redirects);
     free(transfer);
 }

@@ -129,16 +129,16 @@ static bool start(struct local *local, struct error *error)
     if (!local->connector || !reporter_open(&local->reporter, options, error))
         return false;
     struct destination destination = {.origin = local->url.origin};
-    if (!connector_approach(local->connector, &destination, &local->approach, error))
+    if (!connector_plan(local->connector, &destination, &local->plan, error))
         return false;
     local->pool = pool_entry_new(&(struct pool_settings){
-        .opener = &local->approach.settings,
+        .opener = &local->plan.settings,
         .backs_off = true,
         .opened = options->verbose && !command->draws_exchanges ? draw_path : NULL,
         .context = local,
     });
     return (local->pool || fail_memory(error)) && catch_signals(error) &&
-           (!command->start || command->start(local, &local->approach.settings, error)) &&
+           (!command->start || command->start(local, &local->plan.settings, error)) &&
            (!command->accept || start_listening(local, error));
 }
 

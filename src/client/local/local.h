@@ -17,7 +17,7 @@ struct local {
 
     const struct local_command *command;
     struct connector *connector;
-    struct approach approach;
+    struct connect_plan plan;
     struct reporter reporter;
     struct listener *listener;
     struct task task;

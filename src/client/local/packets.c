@@ -119,11 +119,11 @@ static void report_tunnel(struct forwarder *forwarder, const struct request *req
     } else if (!report->error) {
         report->error = &request->exchange->error;
     }
-    leg_report(forwarder, request, answer, report);
+    tunnel_stream_report(forwarder, request, answer, report);
 
     /* A refusal before anything has worked is a mistake to correct, and waiting will not help. */
     enum check check = report->error ? report->error->check : CHECK_NONE;
-    bool refused = check_is_refusal(check) || leg_status(answer) / 100 == 4;
+    bool refused = check_is_refusal(check) || tunnel_stream_status(answer) / 100 == 4;
     if (check == CHECK_OUTPUT || (refused && !packets->up_since))
         local_give_up(packets->local, check);
 }
@@ -175,7 +175,7 @@ static bool start(struct local *local, struct opening_settings *settings, struct
 
 int tun_run(const struct options *options)
 {
-    static const struct forwarder_ops ops = {.open = leg_open, .report = report_tunnel};
+    static const struct forwarder_ops ops = {.open = tunnel_stream_open, .report = report_tunnel};
     static const struct local_command command = {
         .ops = &ops, .stopped = "the client was stopped", .start = start};
     return local_run(options, &command);

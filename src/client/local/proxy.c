@@ -63,7 +63,7 @@ static void report_exchange(struct forwarder *forwarder, const struct request *r
 /* ---- Connections ---- */
 
 /* A local program's connection. */
-struct caller {
+struct proxy_client {
     struct task task;
     struct resident resident;
     struct local *local;
@@ -77,7 +77,7 @@ struct caller {
 
 static void drop(struct resident *resident)
 {
-    struct caller *caller = CONTAINER_OF(resident, struct caller, resident);
+    struct proxy_client *caller = CONTAINER_OF(resident, struct proxy_client, resident);
     resident_leave(resident);
     session_close(caller->session, NULL);
     pipe_close(caller->pipe);
@@ -87,7 +87,7 @@ static void drop(struct resident *resident)
     free(caller);
 }
 
-static enum io start_session(struct caller *caller)
+static enum io start_session(struct proxy_client *caller)
 {
     struct span preface = span_text(http2_preface);
     struct buf *first = &caller->first;
@@ -114,7 +114,7 @@ static enum io start_session(struct caller *caller)
 
 static void run(struct task *task)
 {
-    struct caller *caller = CONTAINER_OF(task, struct caller, task);
+    struct proxy_client *caller = CONTAINER_OF(task, struct proxy_client, task);
     enum io result = caller->session ? IO_OK : start_session(caller);
     struct exchange *exchange;
     while (result == IO_OK && (result = session_accept(caller->session, &exchange)) == IO_OK)
@@ -125,12 +125,12 @@ static void run(struct task *task)
 
 static void accept_caller(struct local *local, struct pipe *pipe)
 {
-    struct caller *caller = malloc(sizeof *caller);
+    struct proxy_client *caller = malloc(sizeof *caller);
     if (!caller) {
         pipe_abort(pipe);
         return;
     }
-    *caller = (struct caller){.task.run = run, .local = local, .pipe = pipe};
+    *caller = (struct proxy_client){.task.run = run, .local = local, .pipe = pipe};
     local_join(local, &caller->resident, drop);
     deadline_set(&caller->silence, &caller->task, SESSION_LIMITS_DEFAULT.idle_ms);
     pipe_watch(pipe, &caller->task);

@@ -90,7 +90,7 @@ static unsigned socks_refuse(struct request *request, const struct exchange *ans
                              const struct error *error)
 {
     (void)error;
-    send_reply(request->exchange, leg_status(answer));
+    send_reply(request->exchange, tunnel_stream_status(answer));
     return 0;
 }
 
@@ -122,7 +122,7 @@ static void accept_socks(struct local *local, struct pipe *pipe)
 int socks_run(const struct options *options)
 {
     static const struct forwarder_ops ops = {
-        .open = leg_open, .reply = socks_refuse, .report = leg_report};
+        .open = tunnel_stream_open, .reply = socks_refuse, .report = tunnel_stream_report};
     static const struct local_command command = {
         .ops = &ops, .stopped = "the client was stopped", .accept = accept_socks};
     return local_run(options, &command);
@@ -143,7 +143,8 @@ static bool start_forward(struct local *local, struct opening_settings *settings
 
 int forward_run(const struct options *options)
 {
-    static const struct forwarder_ops ops = {.open = leg_open_early, .report = leg_report};
+    static const struct forwarder_ops ops = {.open = tunnel_stream_open_early,
+                                             .report = tunnel_stream_report};
     static const struct local_command command = {.ops = &ops,
                                                  .stopped = "the client was stopped",
                                                  .start = start_forward,

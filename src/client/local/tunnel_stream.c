@@ -4,23 +4,23 @@
 
 #include "common/http/tunnel.h"
 
-struct leg {
+struct tunnel_stream {
     struct exchange exchange;
     bool sends_early;
     unsigned status;
 };
 
-static struct leg *leg_of(const struct exchange *exchange)
+static struct tunnel_stream *tunnel_stream_of(const struct exchange *exchange)
 {
-    return CONTAINER_OF(exchange, struct leg, exchange);
+    return CONTAINER_OF(exchange, struct tunnel_stream, exchange);
 }
 
-static enum io leg_read(struct exchange *exchange, struct part *part)
+static enum io tunnel_stream_read(struct exchange *exchange, struct part *part)
 {
-    struct leg *leg = leg_of(exchange);
-    if (leg->status)
+    struct tunnel_stream *stream = tunnel_stream_of(exchange);
+    if (stream->status)
         return exchange_pass_up(exchange, exchange_read(exchange->lower, part));
-    enum io result = tunnel_read_answer(exchange->lower, part, &leg->status, &exchange->error);
+    enum io result = tunnel_read_answer(exchange->lower, part, &stream->status, &exchange->error);
     if (result == IO_OK)
         task_wake(exchange->owner); /* there is room now */
     return result;
@@ -28,11 +28,11 @@ static enum io leg_read(struct exchange *exchange, struct part *part)
 
 /* Sending early saves a round trip. A stock proxy that refused could take the bytes for a request.
  */
-static enum io leg_room(struct exchange *exchange)
+static enum io tunnel_stream_room(struct exchange *exchange)
 {
-    struct leg *leg = leg_of(exchange);
+    struct tunnel_stream *stream = tunnel_stream_of(exchange);
     const struct path *path = pool_exchange_path(exchange);
-    if (!leg->status && !(leg->sends_early && path && path->verdict == VERDICT_AUDITED))
+    if (!stream->status && !(stream->sends_early && path && path->verdict == VERDICT_AUDITED))
         return IO_WAIT;
     enum io result = exchange_room_lower(exchange);
     if (result == IO_END)
@@ -40,46 +40,47 @@ static enum io leg_room(struct exchange *exchange)
     return result;
 }
 
-static void leg_close(struct exchange *exchange, const struct error *why)
+static void tunnel_stream_close(struct exchange *exchange, const struct error *why)
 {
     (void)why;
     exchange_close(exchange->lower, NULL);
-    free(leg_of(exchange));
+    free(tunnel_stream_of(exchange));
 }
 
-enum io leg_open(struct forwarder *forwarder, struct request *request, struct exchange **answer,
-                 struct error *error)
+enum io tunnel_stream_open(struct forwarder *forwarder, struct request *request,
+                           struct exchange **answer, struct error *error)
 {
     (void)request;
-    static const struct exchange_ops ops = {leg_read, exchange_write_lower, leg_room, leg_close};
-    struct leg *leg = malloc(sizeof *leg);
-    struct exchange *lower = leg ? pool_exchange(local_of(forwarder)->pool) : NULL;
+    static const struct exchange_ops ops = {tunnel_stream_read, exchange_write_lower,
+                                            tunnel_stream_room, tunnel_stream_close};
+    struct tunnel_stream *stream = malloc(sizeof *stream);
+    struct exchange *lower = stream ? pool_exchange(local_of(forwarder)->pool) : NULL;
     if (!lower) {
-        free(leg);
+        free(stream);
         fail_memory(error);
         return IO_FAILED;
     }
-    *leg = (struct leg){.exchange = {.ops = &ops, .lower = lower}};
-    *answer = &leg->exchange;
+    *stream = (struct tunnel_stream){.exchange = {.ops = &ops, .lower = lower}};
+    *answer = &stream->exchange;
     return IO_OK;
 }
 
-enum io leg_open_early(struct forwarder *forwarder, struct request *request,
-                       struct exchange **answer, struct error *error)
+enum io tunnel_stream_open_early(struct forwarder *forwarder, struct request *request,
+                                 struct exchange **answer, struct error *error)
 {
-    enum io result = leg_open(forwarder, request, answer, error);
+    enum io result = tunnel_stream_open(forwarder, request, answer, error);
     if (result == IO_OK)
-        leg_of(*answer)->sends_early = true;
+        tunnel_stream_of(*answer)->sends_early = true;
     return result;
 }
 
-unsigned leg_status(const struct exchange *answer)
+unsigned tunnel_stream_status(const struct exchange *answer)
 {
-    return answer ? leg_of(answer)->status : 0;
+    return answer ? tunnel_stream_of(answer)->status : 0;
 }
 
-void leg_report(struct forwarder *forwarder, const struct request *request,
-                const struct exchange *answer, struct report *report)
+void tunnel_stream_report(struct forwarder *forwarder, const struct request *request,
+                          const struct exchange *answer, struct report *report)
 {
     (void)request;
     struct local *local = local_of(forwarder);
@@ -87,7 +88,7 @@ void leg_report(struct forwarder *forwarder, const struct request *request,
         return;
     struct report whole = *report;
     whole.method = span_text("CONNECT");
-    whole.status = leg_status(answer);
+    whole.status = tunnel_stream_status(answer);
     report_describe(&whole, answer);
 
     /* A response may end before its request, but a tunnel that took no more has lost bytes. */

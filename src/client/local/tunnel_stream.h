@@ -5,15 +5,15 @@
 #include "client/local/local.h"
 
 /* An `open`. Any answer but 2xx fails the exchange with CHECK_STATUS. Data waits for the answer;
- * with `leg_open_early`, only on a path that is not audited. */
-enum io leg_open(struct forwarder *forwarder, struct request *request, struct exchange **answer,
-                 struct error *error);
-enum io leg_open_early(struct forwarder *forwarder, struct request *request,
-                       struct exchange **answer, struct error *error);
+ * with `tunnel_stream_open_early`, only on a path that is not audited. */
+enum io tunnel_stream_open(struct forwarder *forwarder, struct request *request,
+                           struct exchange **answer, struct error *error);
+enum io tunnel_stream_open_early(struct forwarder *forwarder, struct request *request,
+                                 struct exchange **answer, struct error *error);
 
 /* The status of the answer, or 0 if none has come. `answer` may be NULL. */
-unsigned leg_status(const struct exchange *answer);
+unsigned tunnel_stream_status(const struct exchange *answer);
 
 /* A `report`. */
-void leg_report(struct forwarder *forwarder, const struct request *request,
-                const struct exchange *answer, struct report *report);
+void tunnel_stream_report(struct forwarder *forwarder, const struct request *request,
+                          const struct exchange *answer, struct report *report);

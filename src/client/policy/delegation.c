@@ -6,41 +6,41 @@ static struct key_files read_key(struct node mapping)
                               node_path(node_require(mapping, "key"))};
 }
 
-const struct loan *loan_read(struct node mapping)
+const struct delegation *delegation_read(struct node mapping)
 {
     struct config *config = mapping.config;
-    struct loan *loan = config_alloc(config, 1, sizeof *loan);
-    if (!loan)
+    struct delegation *delegation = config_alloc(config, 1, sizeof *delegation);
+    if (!delegation)
         return NULL;
     /* Whoever can run a program can also load code into it, so a path alone lends to everyone. */
     struct node users = node_require(mapping, "users"), ports = node_get(mapping, "ports");
-    loan->users = config_alloc(config, node_count(users), sizeof *loan->users);
-    for (size_t i = 0; loan->users && i < node_count(users); i++)
-        loan->users[loan->user_count++] = node_text(node_at(users, i), "");
-    loan->ports = config_alloc(config, node_count(ports), sizeof *loan->ports);
-    for (size_t i = 0; loan->ports && i < node_count(ports); i++)
-        loan->ports[loan->port_count++] =
+    delegation->users = config_alloc(config, node_count(users), sizeof *delegation->users);
+    for (size_t i = 0; delegation->users && i < node_count(users); i++)
+        delegation->users[delegation->user_count++] = node_text(node_at(users, i), "");
+    delegation->ports = config_alloc(config, node_count(ports), sizeof *delegation->ports);
+    for (size_t i = 0; delegation->ports && i < node_count(ports); i++)
+        delegation->ports[delegation->port_count++] =
             (uint16_t)node_number(node_at(ports, i), 1, UINT16_MAX, 1);
 
     struct node keys = node_get(mapping, "server-keys"), own = node_get(mapping, "client-key");
-    if (node_count(keys) > LOAN_KEYS_MAX)
-        node_fail(keys, "there are more than %d", LOAN_KEYS_MAX);
-    for (size_t i = 0; i < node_count(keys) && i < LOAN_KEYS_MAX; i++)
-        loan->server_keys[loan->server_key_count++] = read_key(node_at(keys, i));
+    if (node_count(keys) > DELEGATION_KEYS_MAX)
+        node_fail(keys, "there are more than %d", DELEGATION_KEYS_MAX);
+    for (size_t i = 0; i < node_count(keys) && i < DELEGATION_KEYS_MAX; i++)
+        delegation->server_keys[delegation->server_key_count++] = read_key(node_at(keys, i));
     if (node_present(own))
-        loan->client_key = read_key(own);
-    return config_ok(config) ? loan : NULL;
+        delegation->client_key = read_key(own);
+    return config_ok(config) ? delegation : NULL;
 }
 
-void loan_describe(const struct loan *loan, struct buf *out)
+void delegation_describe(const struct delegation *delegation, struct buf *out)
 {
-    for (size_t i = 0; i < loan->port_count; i++)
-        buf_printf(out, "port %u, ", loan->ports[i]);
-    for (size_t i = 0; i < loan->server_key_count; i++)
-        buf_printf(out, "server key %s, ", loan->server_keys[i].key);
-    if (loan->client_key.key)
-        buf_printf(out, "client key %s, ", loan->client_key.key);
-    buf_put_text(out, loan->user_count ? "to" : "to no user");
-    for (size_t i = 0; i < loan->user_count; i++)
-        buf_printf(out, " %s", loan->users[i]);
+    for (size_t i = 0; i < delegation->port_count; i++)
+        buf_printf(out, "port %u, ", delegation->ports[i]);
+    for (size_t i = 0; i < delegation->server_key_count; i++)
+        buf_printf(out, "server key %s, ", delegation->server_keys[i].key);
+    if (delegation->client_key.key)
+        buf_printf(out, "client key %s, ", delegation->client_key.key);
+    buf_put_text(out, delegation->user_count ? "to" : "to no user");
+    for (size_t i = 0; i < delegation->user_count; i++)
+        buf_printf(out, " %s", delegation->users[i]);
 }

@@ -5,7 +5,7 @@
 #include "common/config/config.h"
 
 enum {
-    LOAN_KEYS_MAX = 16
+    DELEGATION_KEYS_MAX = 16
 };
 
 /* Only paths, because every client reads the policy and only the daemon may read the keys. */
@@ -14,18 +14,18 @@ struct key_files {
 };
 
 /* Its file's config owns it. */
-struct loan {
+struct delegation {
     const char **users;
     size_t user_count;
     uint16_t *ports;
     size_t port_count;
-    struct key_files server_keys[LOAN_KEYS_MAX];
+    struct key_files server_keys[DELEGATION_KEYS_MAX];
     size_t server_key_count;
     struct key_files client_key; /* zeroed if there is none */
 };
 
 /* NULL after an error. */
-const struct loan *loan_read(struct node mapping);
+const struct delegation *delegation_read(struct node mapping);
 
 /* Appends one line about it, with no newline. */
-void loan_describe(const struct loan *loan, struct buf *out);
+void delegation_describe(const struct delegation *delegation, struct buf *out);

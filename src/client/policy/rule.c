@@ -258,11 +258,11 @@ static void read_proxy(struct node node, struct rule *rule)
     buf_wipe(&proxy.fields);
 }
 
-static void read_loan(struct node node, struct rule *rule)
+static void read_delegation(struct node node, struct rule *rule)
 {
     struct buf text = {0};
-    if ((rule->loan = loan_read(node)))
-        loan_describe(rule->loan, &text);
+    if ((rule->delegation = delegation_read(node)))
+        delegation_describe(rule->delegation, &text);
     rule->value = keep_text(node, &text);
 }
 
@@ -302,7 +302,7 @@ static const struct key {
     {"layers", RULE_LAYERS, read_layers},
     {"allow-key-log", RULE_NO_KEY_LOG, read_permission},
     {"tunnel", RULE_TUNNEL, read_address},
-    {"lend", RULE_LEND, read_loan},
+    {"lend", RULE_LEND, read_delegation},
 };
 
 void rules_read(struct node mapping, struct rules *rules)

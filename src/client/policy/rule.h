@@ -34,7 +34,7 @@ enum rule_kind {
     RULE_LAYERS,           /* layers */
     RULE_NO_KEY_LOG,       /* on */
     RULE_TUNNEL,           /* on, address */
-    RULE_LEND,             /* loan */
+    RULE_LEND,             /* delegation */
     RULE_KINDS,
 };
 
@@ -52,7 +52,7 @@ struct rule {
     const struct layers *layers;
     const struct pins *pins;
     struct host_port address;
-    const struct loan *loan;
+    const struct delegation *delegation;
 };
 
 /* At most one of each kind; NULL where nothing is stated. */

@@ -58,7 +58,7 @@ union wire_address {
     struct sockaddr_in6 v6;
 };
 
-enum phase {
+enum socket_phase {
     PHASE_FRESH,
     PHASE_UPGRADABLE, /* upgraded, and with the options that the handshake needs */
     PHASE_CONNECTING,

@@ -75,8 +75,8 @@ static enum io feed_reader(struct channel_exchange *self)
 
 static bool relay_record(struct channel_exchange *self, struct error *error)
 {
-    struct history history;
-    if (!history_split(self->record.log, MIDDLEBOXES_MAX, &history))
+    struct record_log history;
+    if (!record_log_split(self->record.log, MIDDLEBOXES_MAX, &history))
         return fail(error, CHECK_RECORD_FORMAT, "a record of the %s has a malformed log",
                     direction_name(self->verifier.sequence.direction));
     struct part *part = &self->release.parts[0];
@@ -110,7 +110,7 @@ static enum io take_record(struct channel_exchange *self)
         return reset(self);
     }
     const struct findings *findings = &self->verifier.findings;
-    if (at_server(self) && self->sent.stage == STAGE_ENDED &&
+    if (at_server(self) && self->sent.phase == AWAITS_NOTHING &&
         receipt_next(findings, self->receipted) < findings->change_count) {
         error_set(error, CHECK_CONNECTION,
                   "the request was changed after the response had ended, too late for a receipt");
@@ -125,7 +125,7 @@ static enum io channel_read(struct exchange *exchange, struct part *part)
     if (has_failed(self))
         return IO_FAILED;
     while (self->released == self->release.count) {
-        if (self->verifier.sequence.stage == STAGE_ENDED) {
+        if (self->verifier.sequence.phase == AWAITS_NOTHING) {
             record_reader_clear(&self->reader);
             return IO_END;
         }

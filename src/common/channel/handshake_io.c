@@ -7,8 +7,8 @@ enum {
     READ_SIZE = 16 * 1024
 };
 
-enum io prelude_read(struct pipe *pipe, enum message_type expected, struct buf *message,
-                     struct error *error)
+enum io handshake_io_read(struct pipe *pipe, enum message_type expected, struct buf *message,
+                          struct error *error)
 {
     size_t len;
     enum scan scan;
@@ -34,7 +34,7 @@ enum io prelude_read(struct pipe *pipe, enum message_type expected, struct buf *
     return IO_OK;
 }
 
-void prelude_refuse(struct pipe *pipe, const struct error *why, const char *self)
+void handshake_io_refuse(struct pipe *pipe, const struct error *why, const char *self)
 {
     if (!pipe)
         return;
@@ -46,7 +46,7 @@ void prelude_refuse(struct pipe *pipe, const struct error *why, const char *self
     pipe_close(pipe);
 }
 
-void prelude_refuse_confirm(struct pipe *pipe, const struct error *why, const char *self)
+void handshake_io_refuse_confirm(struct pipe *pipe, const struct error *why, const char *self)
 {
     struct error ignored;
     if (pipe)

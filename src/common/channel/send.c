@@ -104,14 +104,14 @@ static unsigned declared_flags(const struct channel_exchange *self, const struct
         return part->type == PART_HEAD ? DECLARED_ANSWER : 0;
     /* Our filters may yet change a request that outlasts its response. */
     bool request_read =
-        self->verifier.sequence.stage == STAGE_ENDED && self->released == self->release.count;
+        self->verifier.sequence.phase == AWAITS_NOTHING && self->released == self->release.count;
     return part->end && !request_read && !self->sent.tunnel ? DECLARED_INCOMPLETE : 0;
 }
 
 /* Appends what a gateway has to declare with `part`. A body waits with that until its end. */
 static void declare(struct channel_exchange *self, const struct part *part, struct buf *out)
 {
-    if (self->channel->declares && self->declarer.own && self->sent.stage != STAGE_HEAD &&
+    if (self->channel->declares && self->declarer.own && self->sent.phase != AWAITS_HEAD &&
         (part->type != PART_DATA || part->end || self->sent.tunnel))
         declaration_write(out, &self->declarer, declared_flags(self, part));
 }
@@ -144,7 +144,7 @@ static bool send_as_end(struct channel_exchange *self, const struct part *given,
     if (!sequence_step(&self->sent, &part, error))
         return fail(error, CHECK_PROTOCOL, "%s", error->message);
     if (at_server(self)) {
-        verifier->findings.has_source = self->sent.stage != STAGE_HEAD;
+        verifier->findings.has_source = self->sent.phase != AWAITS_HEAD;
         verifier->findings.source = self->channel->path->count - 1;
         if (!write_receipts(self, error))
             return false;

@@ -27,7 +27,7 @@ struct opening {
     struct keyring keys;
     struct second_path *second;
 
-    struct nest nest;                /* the inner layers, once it has a pipe */
+    struct layer_stack stack;        /* the inner layers, once it has a pipe */
     const struct findings *findings; /* on a channel: those of their tunnel */
     struct session *session;
 };
@@ -110,11 +110,11 @@ static struct pipe *take(struct pipe **pipe)
 }
 
 /* The inner layers start on `pipe`, which may be NULL after a failure. */
-static bool start_nest(struct opening *opening, struct pipe *pipe)
+static bool start_layers(struct opening *opening, struct pipe *pipe)
 {
     struct path *path = opening->path;
     const struct layers *layers = opening->settings.layers;
-    opening->nest = (struct nest){
+    opening->stack = (struct layer_stack){
         .layers = layers,
         .next = layers->outer,
         .end = layers->count,
@@ -140,8 +140,8 @@ static void take_outer_layers(struct opening *opening)
 static bool check_peelers(struct opening *opening)
 {
     const struct path *path = opening->path;
-    return nest_check_peelers(opening->settings.layers, &path->layers, path_server(path),
-                              &opening->error);
+    return layer_stack_check_peelers(opening->settings.layers, &path->layers, path_server(path),
+                                     &opening->error);
 }
 
 static struct session *innermost_session(struct opening *opening, struct pipe *pipe)
@@ -180,7 +180,7 @@ static bool open_plain(struct opening *opening)
         return false;
     struct pipe *pipe = take(&opening->segment.pipe);
     if (inner_count(opening))
-        return start_nest(opening, pipe);
+        return start_layers(opening, pipe);
     opening->session = innermost_session(opening, pipe);
     return opening->session;
 }
@@ -218,7 +218,7 @@ static bool open_tunnel(struct opening *opening, struct session *channel)
     }
     buf_clear(&fields);
     opening->findings = pipe ? exchange_findings(tunnel_exchange(pipe)) : NULL;
-    return start_nest(opening, pipe);
+    return start_layers(opening, pipe);
 }
 
 static bool check_attestations(struct opening *opening)
@@ -291,16 +291,16 @@ static enum io build_segment(struct opening *opening)
 
 static enum io build_inner_layers(struct opening *opening)
 {
-    enum io result = nest_connect(&opening->nest, &opening->error);
+    enum io result = layer_stack_connect(&opening->stack, &opening->error);
     /* They last as long as the pipe, and also tell of a middlebox that refused the tunnel. */
-    if (result != IO_WAIT && opening->findings && opening->nest.pipe &&
+    if (result != IO_WAIT && opening->findings && opening->stack.pipe &&
         !findings_keep_for_layers(opening->findings, opening->path, &opening->error))
         return IO_FAILED;
     if (result != IO_OK)
         return result;
     if (!approve(opening))
         return IO_FAILED;
-    opening->session = innermost_session(opening, take(&opening->nest.pipe));
+    opening->session = innermost_session(opening, take(&opening->stack.pipe));
     return opening->session ? IO_OK : IO_FAILED;
 }
 
@@ -310,19 +310,19 @@ static void time_out(struct opening *opening)
         error_set(&opening->error, CHECK_SECOND_PATH, "second path: timed out");
         return;
     }
-    if (!opening->nest.pipe) {
+    if (!opening->stack.pipe) {
         segment_time_out(&opening->segment, &opening->error);
         return;
     }
     error_set(&opening->error, CHECK_TIMEOUT, "timed out during the TLS handshake");
-    nest_name_layer(&opening->nest, &opening->error);
+    layer_stack_name_layer(&opening->stack, &opening->error);
 }
 
 static void let_go(struct opening *opening)
 {
     segment_clear(&opening->segment, opening->error.check ? &opening->error : NULL,
                   self_of(opening));
-    pipe_close(take(&opening->nest.pipe));
+    pipe_close(take(&opening->stack.pipe));
     deadline_clear(&opening->deadline);
     second_path_free(opening->second);
     opening->second = NULL;
@@ -335,7 +335,7 @@ enum io opening_poll(struct opening *opening, struct session **session, struct e
     *session = NULL;
     enum io result = opening->error.check ? IO_FAILED : IO_OK;
     while (result == IO_OK && !opening->session)
-        result = opening->nest.pipe ? build_inner_layers(opening) : build_segment(opening);
+        result = opening->stack.pipe ? build_inner_layers(opening) : build_segment(opening);
     if (result == IO_WAIT && !opening->deadline.passed)
         return IO_WAIT;
     if (result == IO_WAIT)

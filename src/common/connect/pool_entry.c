@@ -3,7 +3,7 @@
 #include "common/connect/pool_private.h"
 
 /* A session, or the opening that will give one. */
-struct member {
+struct pooled_session {
     struct task task;
     struct list link;
     struct pool_entry *entry;
@@ -13,9 +13,9 @@ struct member {
     bool reused;
 };
 
-static struct member *member_of(struct list *link)
+static struct pooled_session *member_of(struct list *link)
 {
-    return CONTAINER_OF(link, struct member, link);
+    return CONTAINER_OF(link, struct pooled_session, link);
 }
 
 static struct pooled *first_waiting(const struct pool_entry *entry)
@@ -30,14 +30,14 @@ static void move(struct list *link, struct list *to)
     list_append(to, link);
 }
 
-static void uncount(struct member *member)
+static void uncount(struct pooled_session *member)
 {
     member->entry->count -= member->counted;
     member->counted = false;
     task_wake(&member->entry->task);
 }
 
-static void end_opening(struct member *member)
+static void end_opening(struct pooled_session *member)
 {
     if (!member->opening)
         return;
@@ -46,7 +46,7 @@ static void end_opening(struct member *member)
     member->entry->opening_count--;
 }
 
-static void drop(struct member *member, const struct error *why)
+static void drop(struct pooled_session *member, const struct error *why)
 {
     end_opening(member);
     session_close(member->session, why);
@@ -57,7 +57,7 @@ static void drop(struct member *member, const struct error *why)
 }
 
 /* A member that cannot take the exchange is set aside until its session wakes it. */
-static enum io offer(struct member *member, struct pooled *pooled)
+static enum io offer(struct pooled_session *member, struct pooled *pooled)
 {
     struct pool_entry *entry = member->entry;
     struct exchange *lower;
@@ -89,7 +89,7 @@ static void fail_waiting(struct pool_entry *entry, const struct error *why, stru
         pooled_fail(first_waiting(entry), why, path);
 }
 
-static void admit(struct member *member, struct session *session)
+static void admit(struct pooled_session *member, struct session *session)
 {
     member->session = session;
     member->entry->serial = session->serial;
@@ -111,7 +111,7 @@ static void note_opening(struct pool_entry *entry, const struct path *path,
         entry->settings.opened(entry->settings.context, path, error);
 }
 
-static void await_session(struct member *member)
+static void await_session(struct pooled_session *member)
 {
     struct pool_entry *entry = member->entry;
     struct session *session = NULL;
@@ -143,7 +143,7 @@ static void await_session(struct member *member)
 
 static void run_member(struct task *task)
 {
-    struct member *member = CONTAINER_OF(task, struct member, task);
+    struct pooled_session *member = CONTAINER_OF(task, struct pooled_session, task);
     if (member->opening) {
         await_session(member);
     } else if (session_state(member->session) == IO_WAIT) {
@@ -156,9 +156,9 @@ static void run_member(struct task *task)
     }
 }
 
-static struct member *member_new(struct pool_entry *entry)
+static struct pooled_session *member_new(struct pool_entry *entry)
 {
-    struct member *member = calloc(1, sizeof *member);
+    struct pooled_session *member = calloc(1, sizeof *member);
     if (member) {
         member->task.run = run_member;
         member->entry = entry;
@@ -170,7 +170,7 @@ static struct member *member_new(struct pool_entry *entry)
 
 static bool start_opening(struct pool_entry *entry)
 {
-    struct member *member = member_new(entry);
+    struct pooled_session *member = member_new(entry);
     if (!member)
         return false;
     member->opening = opening_start(entry->settings.opener, &member->task);
@@ -285,7 +285,7 @@ struct pool_entry *pool_entry_new(const struct pool_settings *settings)
 
 bool pool_entry_add(struct pool_entry *entry, struct session *session)
 {
-    struct member *member = member_new(entry);
+    struct pooled_session *member = member_new(entry);
     if (!member) {
         session_close(session, NULL);
         return false;

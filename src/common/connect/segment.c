@@ -68,7 +68,7 @@ static enum io dial(struct segment *segment, struct error *error)
         segment->state = SEGMENT_READY;
         return IO_OK;
     }
-    segment->nest = (struct nest){
+    segment->stack = (struct layer_stack){
         .layers = settings->layers,
         .end = settings->layers ? settings->layers->outer : 0,
         .pipe = pipe,
@@ -83,8 +83,8 @@ static enum io dial(struct segment *segment, struct error *error)
 static enum io greet(struct segment *segment, struct error *error)
 {
     const struct segment_settings *settings = &segment->settings;
-    struct pipe *lower = segment->nest.pipe;
-    segment->nest.pipe = NULL;
+    struct pipe *lower = segment->stack.pipe;
+    segment->stack.pipe = NULL;
     struct buf extension = {0};
     if (settings->protocols & PROTOCOL_CHANNEL)
         hello_extension_write(&extension, settings->hello, &settings->trail);
@@ -158,18 +158,18 @@ static enum io step(struct segment *segment, struct error *error)
     case SEGMENT_DIALLING:
         return dial(segment, error);
     case SEGMENT_PROXYING:
-        result = forward_proxy_poll(segment->settings.proxy, segment->nest.pipe, error);
+        result = forward_proxy_poll(segment->settings.proxy, segment->stack.pipe, error);
         if (result == IO_OK)
             segment->state = SEGMENT_NESTING;
         return result;
     case SEGMENT_NESTING:
-        result = nest_connect(&segment->nest, error);
+        result = layer_stack_connect(&segment->stack, error);
         return result == IO_OK ? greet(segment, error) : result;
     case SEGMENT_GREETED:
         return await_answer(segment);
     case SEGMENT_REFUSED:
-        result =
-            prelude_read(segment->pipe->lower, MESSAGE_ATTESTATIONS, &segment->attestations, error);
+        result = handshake_io_read(segment->pipe->lower, MESSAGE_ATTESTATIONS,
+                                   &segment->attestations, error);
         return result == IO_WAIT ? IO_WAIT : IO_FAILED;
     case SEGMENT_HANDSHAKING:
         if ((result = handshake(segment->pipe, error)) == IO_OK)
@@ -178,7 +178,8 @@ static enum io step(struct segment *segment, struct error *error)
                                  : SEGMENT_READY;
         return result;
     default:
-        result = prelude_read(segment->pipe, MESSAGE_ATTESTATIONS, &segment->attestations, error);
+        result =
+            handshake_io_read(segment->pipe, MESSAGE_ATTESTATIONS, &segment->attestations, error);
         if (result != IO_WAIT && tls_facts(segment->pipe)->unanchored)
             result = settle_peer(segment, result == IO_OK, error) ? IO_OK : IO_FAILED;
         if (result == IO_OK)
@@ -211,17 +212,17 @@ void segment_time_out(const struct segment *segment, struct error *error)
               : segment->state == SEGMENT_ATTESTING ? "waiting for the attestations"
                                                     : "during the TLS handshake");
     if (segment->state == SEGMENT_NESTING)
-        nest_name_layer(&segment->nest, error);
+        layer_stack_name_layer(&segment->stack, error);
     name_hop(segment, error);
 }
 
 void segment_clear(struct segment *segment, const struct error *why, const char *self)
 {
     dial_free(segment->dial);
-    pipe_close(segment->nest.pipe);
+    pipe_close(segment->stack.pipe);
     built_layers_clear(&segment->layers);
     if (why && buf_len(&segment->attestations) && segment->state == SEGMENT_READY)
-        prelude_refuse(segment->pipe, why, self);
+        handshake_io_refuse(segment->pipe, why, self);
     else
         pipe_close(segment->pipe);
     buf_clear(&segment->attestations);

@@ -39,7 +39,7 @@ struct segment {
     struct segment_settings settings;
     enum segment_state state;
     struct dial *dial;
-    struct nest nest;
+    struct layer_stack stack;
     struct built_layers layers; /* the caller may take them */
     struct pipe *pipe;          /* the caller may take it once the segment is ready */
     struct buf attestations;

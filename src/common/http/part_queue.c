@@ -5,28 +5,28 @@ enum {
     BULK = 16 * 1024
 };
 
-struct entry {
+struct queued_part {
     enum part_type type;
     bool end;
     struct buf bytes;
 };
 
-static struct entry *entry_at(const struct part_queue *queue, size_t offset)
+static struct queued_part *entry_at(const struct part_queue *queue, size_t offset)
 {
-    return (struct entry *)(void *)(queue->entries.data + offset);
+    return (struct queued_part *)(void *)(queue->entries.data + offset);
 }
 
-static struct entry *first(const struct part_queue *queue)
+static struct queued_part *first(const struct part_queue *queue)
 {
     return buf_len(&queue->entries) ? entry_at(queue, queue->entries.start) : NULL;
 }
 
-static struct entry *last(const struct part_queue *queue)
+static struct queued_part *last(const struct part_queue *queue)
 {
-    return first(queue) ? entry_at(queue, queue->entries.end - sizeof(struct entry)) : NULL;
+    return first(queue) ? entry_at(queue, queue->entries.end - sizeof(struct queued_part)) : NULL;
 }
 
-static bool fill(struct entry *entry, struct span bytes, size_t reserve)
+static bool fill(struct queued_part *entry, struct span bytes, size_t reserve)
 {
     if (reserve && !buf_reserve(&entry->bytes, reserve))
         return false;
@@ -36,7 +36,7 @@ static bool fill(struct entry *entry, struct span bytes, size_t reserve)
 
 static bool append(struct part_queue *queue, enum part_type type, struct span bytes, size_t reserve)
 {
-    struct entry entry = {.type = type};
+    struct queued_part entry = {.type = type};
     if (!buf_reserve(&queue->entries, sizeof entry) || !fill(&entry, bytes, reserve))
         return false;
     buf_put(&queue->entries, span_of(&entry, sizeof entry));
@@ -45,7 +45,7 @@ static bool append(struct part_queue *queue, enum part_type type, struct span by
 }
 
 /* How much more DATA `entry` takes. One that is being consumed is never regrown. */
-static size_t spare(const struct entry *entry)
+static size_t spare(const struct queued_part *entry)
 {
     if (!entry || entry->type != PART_DATA)
         return 0;
@@ -55,7 +55,7 @@ static size_t spare(const struct entry *entry)
 static bool put_data(struct part_queue *queue, struct span rest, bool end)
 {
     while (rest.len) {
-        struct entry *entry = last(queue);
+        struct queued_part *entry = last(queue);
         size_t joinable = spare(entry);
         size_t room = joinable ? joinable : PART_QUEUE_BLOCK;
         struct span piece = span_first(rest, room);
@@ -89,7 +89,7 @@ bool part_queue_put(struct part_queue *queue, const struct part *part)
 
 bool part_queue_peek(const struct part_queue *queue, struct part *part)
 {
-    const struct entry *entry = first(queue);
+    const struct queued_part *entry = first(queue);
     if (!entry)
         return false;
     *part =
@@ -106,14 +106,14 @@ uint8_t *part_queue_headroom(struct part_queue *queue, size_t len)
 static struct buf pop(struct part_queue *queue)
 {
     struct buf bytes = first(queue)->bytes;
-    buf_consume(&queue->entries, sizeof(struct entry));
+    buf_consume(&queue->entries, sizeof(struct queued_part));
     queue->weight -= PART_QUEUE_OVERHEAD + buf_len(&bytes);
     return bytes;
 }
 
 void part_queue_consume(struct part_queue *queue, size_t len)
 {
-    struct entry *entry = first(queue);
+    struct queued_part *entry = first(queue);
     if (len < buf_len(&entry->bytes)) {
         buf_consume(&entry->bytes, len);
         queue->weight -= len;

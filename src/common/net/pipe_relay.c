@@ -16,11 +16,11 @@ static enum io copy(struct pipe *source, struct pipe *sink, size_t *moved)
     return result;
 }
 
-static bool move(struct joint *joint, int from, struct error *error)
+static bool move(struct pipe_relay *relay, int from, struct error *error)
 {
-    struct pipe *source = joint->pipes[from];
-    struct pipe *sink = joint->pipes[!from];
-    while (!joint->ended[from]) {
+    struct pipe *source = relay->pipes[from];
+    struct pipe *sink = relay->pipes[!from];
+    while (!relay->ended[from]) {
         struct pipe *asked = sink;
         size_t moved = 0;
         enum io result = pipe_room(sink);
@@ -34,28 +34,28 @@ static bool move(struct joint *joint, int from, struct error *error)
             *error = asked->error;
             return false;
         }
-        joint->bytes[from] += moved;
+        relay->bytes[from] += moved;
         if (result == IO_END) {
-            joint->ended[from] = true;
+            relay->ended[from] = true;
             pipe_shutdown(sink);
         }
     }
     return true;
 }
 
-enum io joint_run(struct joint *joint, struct error *error)
+enum io pipe_relay_run(struct pipe_relay *relay, struct error *error)
 {
     /* Try both: a pipe that can no longer be written may still have bytes to deliver. */
-    bool forward = move(joint, 0, error);
-    if (!move(joint, 1, error) || !forward)
+    bool forward = move(relay, 0, error);
+    if (!move(relay, 1, error) || !forward)
         return IO_FAILED;
-    return joint->ended[0] && joint->ended[1] ? IO_END : IO_WAIT;
+    return relay->ended[0] && relay->ended[1] ? IO_END : IO_WAIT;
 }
 
-void joint_close(struct joint *joint)
+void pipe_relay_close(struct pipe_relay *relay)
 {
     for (int i = 0; i < 2; i++) {
-        (joint->ended[!i] ? pipe_close : pipe_abort)(joint->pipes[i]);
-        joint->pipes[i] = NULL;
+        (relay->ended[!i] ? pipe_close : pipe_abort)(relay->pipes[i]);
+        relay->pipes[i] = NULL;
     }
 }

@@ -6,12 +6,12 @@
 #define SCHEME_CHARS LETTERS "0123456789+-."
 #define URI_CHARS SCHEME_CHARS "_~!$&'()*,;=:/?@"
 
-struct scheme {
+struct url_scheme {
     const char *prefix;
     uint16_t port;
 };
 
-static const struct scheme https = {"https://", HTTPS_PORT}, proxy = {"http://", PROXY_PORT};
+static const struct url_scheme https = {"https://", HTTPS_PORT}, proxy = {"http://", PROXY_PORT};
 
 /* The length of the scheme with its colon and slashes, or 0. "host:443/" has none. */
 static size_t scheme_length(const char *typed)
@@ -89,7 +89,7 @@ static bool take_userinfo(struct url *url, struct span shielded, struct error *e
     return ok || fail_memory(error);
 }
 
-static bool take_origin(struct url *url, const struct scheme *scheme, const UriUriA *uri,
+static bool take_origin(struct url *url, const struct url_scheme *scheme, const UriUriA *uri,
                         struct error *error)
 {
     struct span host = span_of_range(uri->hostText);
@@ -108,7 +108,7 @@ static bool take_origin(struct url *url, const struct scheme *scheme, const UriU
     return true;
 }
 
-static bool take_text(struct url *url, const struct scheme *scheme, const UriUriA *uri,
+static bool take_text(struct url *url, const struct url_scheme *scheme, const UriUriA *uri,
                       struct error *error)
 {
     char authority[HOST_PORT_TEXT_SIZE];
@@ -126,7 +126,7 @@ static bool take_text(struct url *url, const struct scheme *scheme, const UriUri
     return !url->text.failed || fail_memory(error);
 }
 
-static bool parse_shielded(struct span text, const struct scheme *scheme, struct url *url,
+static bool parse_shielded(struct span text, const struct url_scheme *scheme, struct url *url,
                            struct error *error)
 {
     const char *first = (const char *)text.data;
@@ -152,7 +152,7 @@ static bool parse_shielded(struct span text, const struct scheme *scheme, struct
     return ok;
 }
 
-static bool parse(const char *typed, const struct scheme *scheme, struct url *url,
+static bool parse(const char *typed, const struct url_scheme *scheme, struct url *url,
                   struct error *error)
 {
     if (strlen(typed) > URL_MAX)
@@ -174,7 +174,7 @@ static bool parse(const char *typed, const struct scheme *scheme, struct url *ur
     return ok;
 }
 
-static bool parse_or_quote(const char *typed, const struct scheme *wanted, struct url *url,
+static bool parse_or_quote(const char *typed, const struct url_scheme *wanted, struct url *url,
                            struct error *error)
 {
     enum {

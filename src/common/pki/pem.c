@@ -12,11 +12,11 @@
 struct kind {
     const char *name;
     const char *label_end[2]; /* how the labels of its blocks end */
-    bool (*take)(const struct armour_block *block, void *result, struct error *error);
+    bool (*take)(const struct pem_text_block *block, void *result, struct error *error);
     size_t file_max;
 };
 
-static bool is_of_kind(const struct armour_block *block, const struct kind *kind)
+static bool is_of_kind(const struct pem_text_block *block, const struct kind *kind)
 {
     for (size_t i = 0; i < COUNT_OF(kind->label_end) && kind->label_end[i]; i++) {
         size_t len = strlen(kind->label_end[i]);
@@ -27,7 +27,7 @@ static bool is_of_kind(const struct armour_block *block, const struct kind *kind
     return block->label.len == 0;
 }
 
-static bool fail_undecodable(const struct armour_block *block, const char *name,
+static bool fail_undecodable(const struct pem_text_block *block, const char *name,
                              struct error *error)
 {
     if (block->label.len)
@@ -42,14 +42,14 @@ static bool fail_undecodable(const struct armour_block *block, const char *name,
                 "is a PKCS#12 archive; convert it with: openssl pkcs12 -noenc -in FILE");
 }
 
-static bool take_all(struct armour armour, const struct kind *kind, void *result,
+static bool take_all(struct pem_text pem, const struct kind *kind, void *result,
                      struct error *error)
 {
-    struct armour_block block;
+    struct pem_text_block block;
     struct span other = {0};
-    enum armour_result next;
+    enum pem_text_result next;
     bool found = false;
-    while ((next = armour_next(&armour, &block, error)) == ARMOUR_BLOCK) {
+    while ((next = pem_text_next(&pem, &block, error)) == PEM_TEXT_BLOCK) {
         if (!is_of_kind(&block, kind))
             other = block.label;
         else if (kind->take(&block, result, error))
@@ -57,8 +57,8 @@ static bool take_all(struct armour armour, const struct kind *kind, void *result
         else
             return false;
     }
-    if (next == ARMOUR_DAMAGED || found)
-        return next == ARMOUR_END;
+    if (next == PEM_TEXT_DAMAGED || found)
+        return next == PEM_TEXT_END;
     if (span_is(other, "PKCS7"))
         return fail(error, CHECK_CONFIG,
                     "is a PKCS#7 bundle; convert it with: openssl pkcs7 -print_certs -in FILE");
@@ -77,7 +77,7 @@ static bool load(const char *path, struct span bytes, const struct kind *kind, v
     bool ok = bytes.len ? !file.failed || fail_memory(error)
                         : file_read(path, kind->file_max, &file, error);
     ERR_set_mark();
-    if (ok && !(ok = take_all(armour_of(file.data, buf_len(&file)), kind, result, error)))
+    if (ok && !(ok = take_all(pem_text_of(file.data, buf_len(&file)), kind, result, error)))
         error_prefix(error, "%s", path);
     ERR_pop_to_mark();
     buf_wipe(&file);
@@ -89,7 +89,7 @@ static bool has_bytes(const char *name, struct span bytes, struct error *error)
     return bytes.len || fail(error, CHECK_CONFIG, "%s: is empty", name);
 }
 
-static bool take_certificates(const struct armour_block *block, void *result, struct error *error)
+static bool take_certificates(const struct pem_text_block *block, void *result, struct error *error)
 {
     STACK_OF(X509) **certificates = result;
     bool has_trust = span_starts(block->label, "TRUSTED ");
@@ -133,7 +133,7 @@ STACK_OF(X509) * pem_parse_certificates(const char *name, struct span bytes, str
     return has_bytes(name, bytes, error) ? certificates_of(name, bytes, error) : NULL;
 }
 
-static bool is_encrypted(const struct armour_block *block)
+static bool is_encrypted(const struct pem_text_block *block)
 {
     if (block->encrypted)
         return true;
@@ -144,7 +144,7 @@ static bool is_encrypted(const struct armour_block *block)
     return encrypted;
 }
 
-static bool take_key(const struct armour_block *block, void *result, struct error *error)
+static bool take_key(const struct pem_text_block *block, void *result, struct error *error)
 {
     EVP_PKEY **key = result;
     if (*key)
@@ -177,7 +177,7 @@ EVP_PKEY *pem_parse_key(const char *name, struct span bytes, struct error *error
     return has_bytes(name, bytes, error) ? key_of(name, bytes, error) : NULL;
 }
 
-static bool take_request(const struct armour_block *block, void *result, struct error *error)
+static bool take_request(const struct pem_text_block *block, void *result, struct error *error)
 {
     X509_REQ **request = result;
     const uint8_t *cursor = block->der.data;
@@ -197,7 +197,7 @@ X509_REQ *pem_load_request(const char *path, struct error *error)
     return NULL;
 }
 
-static bool take_public_key(const struct armour_block *block, void *result, struct error *error)
+static bool take_public_key(const struct pem_text_block *block, void *result, struct error *error)
 {
     X509_PUBKEY **key = result;
     const uint8_t *cursor = block->der.data;
@@ -216,7 +216,7 @@ X509_PUBKEY *pem_load_public_key(const char *path, struct error *error)
     return NULL;
 }
 
-static bool take_crls(const struct armour_block *block, void *result, struct error *error)
+static bool take_crls(const struct pem_text_block *block, void *result, struct error *error)
 {
     STACK_OF(X509_CRL) **lists = result;
     struct span der = block->der;
@@ -246,7 +246,7 @@ STACK_OF(X509_CRL) * pem_load_crls(const char *path, struct error *error)
     return NULL;
 }
 
-static bool take_ocsp(const struct armour_block *block, void *result, struct error *error)
+static bool take_ocsp(const struct pem_text_block *block, void *result, struct error *error)
 {
     struct buf *der = result;
     if (!buf_len(der))

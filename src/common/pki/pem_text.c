@@ -18,24 +18,24 @@ static bool is_der(const uint8_t *bytes, size_t len)
            ((bytes[1] >= 0x81 && bytes[1] <= 0x84) || bytes[1] == len - 2);
 }
 
-struct armour armour_of(uint8_t *bytes, size_t len)
+struct pem_text pem_text_of(uint8_t *bytes, size_t len)
 {
     if (is_der(bytes, len))
-        return (struct armour){bytes, bytes + len, .bare = true, .line = 1};
+        return (struct pem_text){bytes, bytes + len, .bare = true, .line = 1};
 
     if (!len)
-        return (struct armour){.line = 1};
+        return (struct pem_text){.line = 1};
     /* All that matters is ASCII, so UTF-16 of either order only needs its zeros dropped. */
     uint8_t *end = bytes;
     for (size_t i = 0; i < len; i++)
         if (bytes[i])
             *end++ = bytes[i];
-    return (struct armour){bytes, end, .line = 1};
+    return (struct pem_text){bytes, end, .line = 1};
 }
 
-static struct span rest_of(const struct armour *armour)
+static struct span rest_of(const struct pem_text *pem)
 {
-    return span_of(armour->next, (size_t)(armour->end - armour->next));
+    return span_of(pem->next, (size_t)(pem->end - pem->next));
 }
 
 static bool is_line_end(uint8_t c)
@@ -49,24 +49,24 @@ static bool is_blank(uint8_t c)
     return is_line_end(c) || strchr(" \t\f\v\xef\xbb\xbf\xfe\xff\xc2\xa0", c);
 }
 
-static uint8_t take(struct armour *armour)
+static uint8_t take(struct pem_text *pem)
 {
-    uint8_t c = *armour->next++;
-    if (c == '\n' || (c == '\r' && !span_starts(rest_of(armour), "\n")))
-        armour->line++;
+    uint8_t c = *pem->next++;
+    if (c == '\n' || (c == '\r' && !span_starts(rest_of(pem), "\n")))
+        pem->line++;
     return c;
 }
 
 /* Consumes `prefix`, a label and the closing dashes, if they come next. */
-static bool take_marker(struct armour *armour, const char *prefix, struct span *label)
+static bool take_marker(struct pem_text *pem, const char *prefix, struct span *label)
 {
-    if (!span_starts(rest_of(armour), prefix))
+    if (!span_starts(rest_of(pem), prefix))
         return false;
-    struct span after = span_first(span_after(rest_of(armour), strlen(prefix)), LABEL_MAX);
+    struct span after = span_first(span_after(rest_of(pem), strlen(prefix)), LABEL_MAX);
     for (size_t len = 0; len < after.len && !is_line_end(after.data[len]); len++) {
         if (len && span_starts(span_after(after, len), DASHES)) {
             *label = span_first(after, len);
-            armour->next += strlen(prefix) + len + strlen(DASHES);
+            pem->next += strlen(prefix) + len + strlen(DASHES);
             return true;
         }
     }
@@ -75,14 +75,14 @@ static bool take_marker(struct armour *armour, const char *prefix, struct span *
 
 /* Stops at a marker that only blanks precede on its line, so a block that was commented out stays
  * out. */
-static bool find_marker(struct armour *armour)
+static bool find_marker(struct pem_text *pem)
 {
     bool line_is_blank = true;
-    while (armour->next < armour->end) {
-        struct span rest = rest_of(armour);
+    while (pem->next < pem->end) {
+        struct span rest = rest_of(pem);
         if (line_is_blank && (span_starts(rest, BEGIN) || span_starts(rest, END)))
             return true;
-        uint8_t c = take(armour);
+        uint8_t c = take(pem);
         line_is_blank = is_line_end(c) || (line_is_blank && is_blank(c));
     }
     return false;
@@ -103,20 +103,20 @@ static bool decode_in_place(uint8_t *text, size_t len, struct span *der)
     return done == len;
 }
 
-static bool read_block(struct armour *armour, struct armour_block *block, struct error *error)
+static bool read_block(struct pem_text *pem, struct pem_text_block *block, struct error *error)
 {
-    if (!take_marker(armour, BEGIN, &block->label))
+    if (!take_marker(pem, BEGIN, &block->label))
         return fail(error, CHECK_CONFIG, "the PEM block at line %u has no whole BEGIN line",
                     block->line);
-    uint8_t *text = armour->next;
+    uint8_t *text = pem->next;
     size_t len = 0;
-    while (armour->next < armour->end && !span_starts(rest_of(armour), DASHES)) {
-        uint8_t c = take(armour);
+    while (pem->next < pem->end && !span_starts(rest_of(pem), DASHES)) {
+        uint8_t c = take(pem);
         if (!is_blank(c))
             text[len++] = c;
     }
     struct span label;
-    if (!take_marker(armour, END, &label) || !span_equal(label, block->label))
+    if (!take_marker(pem, END, &label) || !span_equal(label, block->label))
         return fail(error, CHECK_CONFIG,
                     "the %.*s at line %u is cut off: it has no matching END line",
                     SPAN_ARGS(block->label), block->line);
@@ -126,16 +126,16 @@ static bool read_block(struct armour *armour, struct armour_block *block, struct
                 SPAN_ARGS(block->label), block->line);
 }
 
-enum armour_result armour_next(struct armour *armour, struct armour_block *block,
-                               struct error *error)
+enum pem_text_result pem_text_next(struct pem_text *pem, struct pem_text_block *block,
+                                   struct error *error)
 {
-    if (armour->bare && armour->next < armour->end) {
-        *block = (struct armour_block){.der = rest_of(armour), .line = armour->line};
-        armour->next = armour->end;
-        return ARMOUR_BLOCK;
+    if (pem->bare && pem->next < pem->end) {
+        *block = (struct pem_text_block){.der = rest_of(pem), .line = pem->line};
+        pem->next = pem->end;
+        return PEM_TEXT_BLOCK;
     }
-    if (!find_marker(armour))
-        return ARMOUR_END;
-    *block = (struct armour_block){.line = armour->line};
-    return read_block(armour, block, error) ? ARMOUR_BLOCK : ARMOUR_DAMAGED;
+    if (!find_marker(pem))
+        return PEM_TEXT_END;
+    *block = (struct pem_text_block){.line = pem->line};
+    return read_block(pem, block, error) ? PEM_TEXT_BLOCK : PEM_TEXT_DAMAGED;
 }

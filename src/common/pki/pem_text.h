@@ -4,25 +4,25 @@
 #include "common/base/error.h"
 
 /* Reading rewrites the bytes in place, so that a key has no second copy to wipe. */
-struct armour {
+struct pem_text {
     uint8_t *next, *end;
     bool bare;
     unsigned line;
 };
 
-struct armour_block {
+struct pem_text_block {
     struct span label; /* such as "CERTIFICATE"; empty for bare DER */
     struct span der;   /* empty if `encrypted` */
     bool encrypted;    /* it has the headers of a traditional encrypted key */
     unsigned line;
 };
 
-enum armour_result {
-    ARMOUR_BLOCK,
-    ARMOUR_END,
-    ARMOUR_DAMAGED, /* with CHECK_CONFIG */
+enum pem_text_result {
+    PEM_TEXT_BLOCK,
+    PEM_TEXT_END,
+    PEM_TEXT_DAMAGED, /* with CHECK_CONFIG */
 };
 
-struct armour armour_of(uint8_t *bytes, size_t len);
-enum armour_result armour_next(struct armour *armour, struct armour_block *block,
-                               struct error *error);
+struct pem_text pem_text_of(uint8_t *bytes, size_t len);
+enum pem_text_result pem_text_next(struct pem_text *pem, struct pem_text_block *block,
+                                   struct error *error);

@@ -11,13 +11,13 @@ enum {
     RSA_BITS_MAX = SIGNATURE_MAX * 8,
 };
 
-struct scheme {
+struct signature_scheme {
     int type;
     const char *group, *digest;
 };
 
 /* As TLS 1.3's ecdsa_secp*, ed25519 and rsa_pss_rsae_sha256. */
-static const struct scheme schemes[] = {
+static const struct signature_scheme schemes[] = {
     {EVP_PKEY_EC, SN_X9_62_prime256v1, "SHA256"},
     {EVP_PKEY_EC, SN_secp384r1, "SHA384"},
     {EVP_PKEY_EC, SN_secp521r1, "SHA512"},
@@ -25,7 +25,7 @@ static const struct scheme schemes[] = {
     {EVP_PKEY_RSA, "", "SHA256"},
 };
 
-static const struct scheme *scheme_of(const EVP_PKEY *key)
+static const struct signature_scheme *scheme_of(const EVP_PKEY *key)
 {
     int type = EVP_PKEY_get_base_id(key);
     int bits = EVP_PKEY_get_bits(key);
@@ -51,7 +51,7 @@ bool signature_key_check(const EVP_PKEY *key, struct error *error)
 
 const char *signature_digest(const EVP_PKEY *key)
 {
-    const struct scheme *scheme = scheme_of(key);
+    const struct signature_scheme *scheme = scheme_of(key);
     return scheme ? scheme->digest : NULL;
 }
 
@@ -71,7 +71,7 @@ typedef int init_function(EVP_MD_CTX *, EVP_PKEY_CTX **, const char *, OSSL_LIB_
 
 static EVP_MD_CTX *start(init_function *init, EVP_PKEY *key)
 {
-    const struct scheme *scheme = scheme_of(key);
+    const struct signature_scheme *scheme = scheme_of(key);
     EVP_MD_CTX *operation = scheme ? EVP_MD_CTX_new() : NULL;
     EVP_PKEY_CTX *settings = NULL;
     bool ok = operation && init(operation, &settings, scheme->digest, NULL, NULL, key, NULL) == 1;

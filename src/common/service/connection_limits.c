@@ -27,36 +27,36 @@ static bool enter(_Atomic uint64_t *count, uint64_t limit)
     return false;
 }
 
-bool census_enter(uint64_t limit, struct error *error)
+bool connection_limits_enter(uint64_t limit, struct error *error)
 {
     return enter(&connections, limit) ||
            fail(error, CHECK_LIMIT, "more than %" PRIu64 " connections (limits: connections)",
                 limit);
 }
 
-void census_leave(void)
+void connection_limits_leave(void)
 {
     connections--;
 }
 
-uint64_t census_connections(void)
+uint64_t connection_limits_connections(void)
 {
     return connections;
 }
 
-bool census_enter_unconfirmed(uint64_t limit, struct error *error)
+bool connection_limits_enter_unconfirmed(uint64_t limit, struct error *error)
 {
     return enter(&unconfirmed, limit) ||
            fail(error, CHECK_LIMIT,
                 "more than %" PRIu64 " unconfirmed channels (limits: unconfirmed)", limit);
 }
 
-void census_leave_unconfirmed(void)
+void connection_limits_leave_unconfirmed(void)
 {
     unconfirmed--;
 }
 
-uint64_t census_unconfirmed(void)
+uint64_t connection_limits_unconfirmed(void)
 {
     return unconfirmed;
 }
@@ -85,7 +85,8 @@ static struct household *household_of(const union address *peer)
     return NULL;
 }
 
-struct household *census_enter_from(const union address *peer, uint64_t limit, struct error *error)
+struct household *connection_limits_enter_from(const union address *peer, uint64_t limit,
+                                               struct error *error)
 {
     pthread_mutex_lock(&lock);
     struct household *household = household_of(peer);
@@ -101,7 +102,7 @@ struct household *census_enter_from(const union address *peer, uint64_t limit, s
     return room ? household : NULL;
 }
 
-void census_leave_from(struct household *household)
+void connection_limits_leave_from(struct household *household)
 {
     if (!household)
         return;

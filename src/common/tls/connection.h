@@ -16,7 +16,7 @@ struct tls_context {
     struct ticket_keys *keys; /* if it issues tickets */
     uint64_t ticket_lifetime_ms;
     bool early_data;
-    struct wallet *wallet; /* if it keeps those of others */
+    struct ticket_cache *tickets; /* if it keeps those of others */
 };
 
 enum tls_state {
@@ -98,10 +98,10 @@ MUST_CHECK bool tls_check_staple(struct tls *tls, struct span staple);
 MUST_CHECK bool tickets_allow(struct tls *tls, struct tls_context *context);
 void tickets_meet_client(struct tls *tls);
 
-/* wallet.c: offers the context's ticket for the name, if it has one that still holds and, unless
- * `suite` is 0, has that suite. */
-void wallet_offer(struct tls *tls, struct tls_context *context, uint16_t suite);
-void wallet_free(struct wallet *wallet); /* NULL is allowed */
+/* ticket_cache.c: offers the context's ticket for the name, if it has one that still holds and,
+ * unless `suite` is 0, has that suite. */
+void ticket_cache_offer(struct tls *tls, struct tls_context *context, uint16_t suite);
+void ticket_cache_free(struct ticket_cache *tickets); /* NULL is allowed */
 
 /* Appends the suites of one version as OpenSSL's list, and a NUL. */
 void suites_write(struct buf *out, const uint16_t *suites, size_t count, uint16_t version);

@@ -158,7 +158,7 @@ void tls_context_free(struct tls_context *context)
         context->engine->unshare(context->shared);
     SSL_CTX_free(context->ssl);
     ticket_keys_free(context->keys);
-    wallet_free(context->wallet);
+    ticket_cache_free(context->tickets);
     free(context);
 }
 

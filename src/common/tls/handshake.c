@@ -250,7 +250,7 @@ struct pipe *tls_connect(struct pipe *lower, struct tls_context *context,
     SSL_set_connect_state(tls->ssl);
     tls->guest = request->guest;
     tls->protocols = tls->guest ? 0 : request->protocols;
-    wallet_offer(tls, context, request->resume_suite);
+    ticket_cache_offer(tls, context, request->resume_suite);
 
     struct buf alpn = {0};
     if (tls->guest)

@@ -6,7 +6,7 @@
 #include "middlebox/filter/header.h"
 #include "middlebox/filter/respond.h"
 
-struct settings {
+struct ask_settings {
     const struct upstream *upstream;
     uint64_t timeout_ms;
     const char *copy[ASK_COPY_MAX];
@@ -14,7 +14,7 @@ struct settings {
     const struct grant *grant;
 };
 
-enum state {
+enum ask_state {
     AWAITING_HEAD,
     ASKING,
     ALLOWED,
@@ -22,30 +22,30 @@ enum state {
 
 struct ask {
     struct responder responder;
-    enum state state;
+    enum ask_state state;
 
     /* While asking. */
     struct part head; /* stays valid, because nothing more is pulled */
     struct exchange *question;
-    struct task task; /* wakes the stage's owner, who may change */
+    struct task task; /* wakes the instance's owner, who may change */
     struct deadline deadline;
     unsigned status;
     struct buf fields, body; /* of the answer */
 };
 
-static struct ask *ask_of(struct stage *stage)
+static struct ask *ask_of(struct filter_instance *instance)
 {
-    return CONTAINER_OF(stage, struct ask, responder.stage);
+    return CONTAINER_OF(instance, struct ask, responder.instance);
 }
 
-static const struct settings *settings_of(const struct ask *ask)
+static const struct ask_settings *settings_of(const struct ask *ask)
 {
-    return ask->responder.stage.filter->settings;
+    return ask->responder.instance.filter->settings;
 }
 
 /* ---- The fields that only the authoriser may set ---- */
 
-static bool resembles_copied(const struct settings *settings, struct span name)
+static bool resembles_copied(const struct ask_settings *settings, struct span name)
 {
     for (size_t i = 0; i < settings->copy_count; i++)
         if (field_name_resembles(name, settings->copy[i]))
@@ -53,7 +53,7 @@ static bool resembles_copied(const struct settings *settings, struct span name)
     return false;
 }
 
-static bool is_copied(const struct settings *settings, struct span name)
+static bool is_copied(const struct ask_settings *settings, struct span name)
 {
     for (size_t i = 0; i < settings->copy_count; i++)
         if (span_is(name, settings->copy[i]))
@@ -62,7 +62,7 @@ static bool is_copied(const struct settings *settings, struct span name)
 }
 
 /* A look-alike that the certificate does not let us remove must not go on either. */
-static bool remove_copied(const struct settings *settings, struct span list, struct buf *out,
+static bool remove_copied(const struct ask_settings *settings, struct span list, struct buf *out,
                           struct error *error)
 {
     struct reader reader = reader_of(list);
@@ -79,7 +79,7 @@ static bool remove_copied(const struct settings *settings, struct span list, str
 
 /* ---- The question ---- */
 
-static bool is_withheld(const struct settings *settings, struct span name)
+static bool is_withheld(const struct ask_settings *settings, struct span name)
 {
     return span_starts(name, ":") || span_is(name, "content-length") || span_is(name, "expect") ||
            span_is(name, "te") || field_is_forwarding_claim(name) || field_is_hopseal_claim(name) ||
@@ -89,8 +89,8 @@ static bool is_withheld(const struct settings *settings, struct span name)
 
 static void put_question(const struct ask *ask, const struct head *request, struct buf *out)
 {
-    const struct settings *settings = settings_of(ask);
-    const struct filter_context *context = ask->responder.stage.context;
+    const struct ask_settings *settings = settings_of(ask);
+    const struct filter_context *context = ask->responder.instance.context;
     fields_add_text(out, ":method", "GET");
     fields_add_text(out, ":scheme", settings->upstream->scheme);
     fields_add_text(out, ":authority", settings->upstream->authority);
@@ -112,12 +112,12 @@ static void put_question(const struct ask *ask, const struct head *request, stru
 
 static void wake_owner(struct task *task)
 {
-    task_wake(CONTAINER_OF(task, struct ask, task)->responder.stage.exchange.owner);
+    task_wake(CONTAINER_OF(task, struct ask, task)->responder.instance.exchange.owner);
 }
 
 static bool send_question(struct ask *ask, struct span question, struct error *error)
 {
-    const struct settings *settings = settings_of(ask);
+    const struct ask_settings *settings = settings_of(ask);
     if (!fields_check_size(question, error))
         return false;
     ask->question =
@@ -134,7 +134,7 @@ static bool send_question(struct ask *ask, struct span question, struct error *e
 
 static enum io await_head(struct ask *ask)
 {
-    enum io result = stage_pull(&ask->responder.stage, &ask->head);
+    enum io result = instance_pull(&ask->responder.instance, &ask->head);
     if (result != IO_OK)
         return result;
     ask->responder.own.request = ask->head.payload;
@@ -207,22 +207,22 @@ static enum io hear(struct ask *ask, struct error *error)
 
 static enum io allow(struct ask *ask, struct part *part)
 {
-    struct stage *stage = &ask->responder.stage;
+    struct filter_instance *instance = &ask->responder.instance;
     struct error error;
-    if (!remove_copied(settings_of(ask), ask->head.payload, &stage->out, &error))
+    if (!remove_copied(settings_of(ask), ask->head.payload, &instance->out, &error))
         return respond_plainly(&ask->responder, error.check == CHECK_FILTER ? 400 : 502, NULL,
                                &error);
-    buf_put(&stage->out, buf_span(&ask->fields));
-    if (!fields_check_size(buf_span(&stage->out), &error))
+    buf_put(&instance->out, buf_span(&ask->fields));
+    if (!fields_check_size(buf_span(&instance->out), &error))
         return respond_plainly(&ask->responder, 431, NULL, &error);
     ask->state = ALLOWED;
     *part = ask->head;
-    return stage_give(stage, part);
+    return instance_give(instance, part);
 }
 
-static void clear(struct stage *stage)
+static void clear(struct filter_instance *instance)
 {
-    struct ask *ask = ask_of(stage);
+    struct ask *ask = ask_of(instance);
     exchange_close(ask->question, NULL);
     ask->question = NULL;
     deadline_clear(&ask->deadline);
@@ -234,7 +234,7 @@ static void clear(struct stage *stage)
 static enum io await_answer(struct ask *ask, struct part *part)
 {
     struct responder *responder = &ask->responder;
-    if (exchange_room(&responder->stage.exchange) == IO_FAILED)
+    if (exchange_room(&responder->instance.exchange) == IO_FAILED)
         return IO_FAILED;
     struct error error;
     enum io result = hear(ask, &error);
@@ -250,25 +250,25 @@ static enum io await_answer(struct ask *ask, struct part *part)
     } else {
         result = respond(responder, ask->status, buf_span(&ask->fields), buf_span(&ask->body));
     }
-    clear(&responder->stage);
+    clear(&responder->instance);
     return result;
 }
 
 static enum io pass_rest(struct ask *ask, struct part *part)
 {
-    struct stage *stage = &ask->responder.stage;
-    enum io result = stage_pull(stage, part);
+    struct filter_instance *instance = &ask->responder.instance;
+    enum io result = instance_pull(instance, part);
     if (result != IO_OK || part->type != PART_TRAILERS)
         return result;
     part->inspected = true;
-    return remove_copied(settings_of(ask), part->payload, &stage->out, &stage->exchange.error)
-               ? stage_give(stage, part)
+    return remove_copied(settings_of(ask), part->payload, &instance->out, &instance->exchange.error)
+               ? instance_give(instance, part)
                : IO_FAILED;
 }
 
-static enum io read_part(struct stage *stage, struct part *part)
+static enum io read_part(struct filter_instance *instance, struct part *part)
 {
-    struct ask *ask = ask_of(stage);
+    struct ask *ask = ask_of(instance);
     switch (ask->state) {
     case AWAITING_HEAD:
         return await_head(ask);
@@ -299,7 +299,7 @@ static const struct upstream *read_upstream(struct node node)
 
 static void configure(struct filter *filter, struct node node, const struct grant *grant)
 {
-    struct settings *settings = config_alloc(node.config, 1, sizeof *settings);
+    struct ask_settings *settings = config_alloc(node.config, 1, sizeof *settings);
     if (!settings)
         return;
     filter->settings = settings;
@@ -318,7 +318,7 @@ static void configure(struct filter *filter, struct node node, const struct gran
 
 const struct filter_kind ask_filter = {
     .name = "ask",
-    .stage_size = sizeof(struct ask),
+    .instance_size = sizeof(struct ask),
     .configure = configure,
     .read = read_part,
     .clear = clear,

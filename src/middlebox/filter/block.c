@@ -6,7 +6,7 @@
 #include "middlebox/filter/header.h"
 #include "middlebox/filter/respond.h"
 
-struct settings {
+struct block_settings {
     struct globs paths;   /* none is any */
     const char **methods; /* likewise */
     size_t method_count;
@@ -16,7 +16,7 @@ struct settings {
 
 /* ---- At work ---- */
 
-static bool has_method(const struct settings *settings, struct span method)
+static bool has_method(const struct block_settings *settings, struct span method)
 {
     for (size_t i = 0; i < settings->method_count; i++) {
         /* Applications answer HEAD with the code for GET. */
@@ -28,11 +28,11 @@ static bool has_method(const struct settings *settings, struct span method)
     return !settings->method_count;
 }
 
-static enum io read_part(struct stage *stage, struct part *part)
+static enum io read_part(struct filter_instance *instance, struct part *part)
 {
-    struct responder *responder = CONTAINER_OF(stage, struct responder, stage);
-    const struct settings *settings = stage->filter->settings;
-    enum io result = stage_pull(stage, part);
+    struct responder *responder = CONTAINER_OF(instance, struct responder, instance);
+    const struct block_settings *settings = instance->filter->settings;
+    enum io result = instance_pull(instance, part);
     if (result != IO_OK || part->type != PART_HEAD)
         return result;
     responder->own.request = part->payload;
@@ -51,7 +51,7 @@ static enum io read_part(struct stage *stage, struct part *part)
 
 /* ---- Configuration ---- */
 
-static void read_methods(struct settings *settings, struct node list)
+static void read_methods(struct block_settings *settings, struct node list)
 {
     size_t count = node_count(list);
     if (node_present(list) && !count)
@@ -69,7 +69,7 @@ static void read_methods(struct settings *settings, struct node list)
     }
 }
 
-static void read_response(struct settings *settings, struct node node)
+static void read_response(struct block_settings *settings, struct node node)
 {
     struct node status = node_get(node, "status"), location = node_get(node, "location");
     settings->location = node_text(location, NULL);
@@ -82,7 +82,7 @@ static void read_response(struct settings *settings, struct node node)
 
 static void configure(struct filter *filter, struct node node, const struct grant *grant)
 {
-    struct settings *settings = config_alloc(node.config, 1, sizeof *settings);
+    struct block_settings *settings = config_alloc(node.config, 1, sizeof *settings);
     if (!settings)
         return;
     filter->settings = settings;
@@ -96,7 +96,7 @@ static void configure(struct filter *filter, struct node node, const struct gran
 
 const struct filter_kind block_filter = {
     .name = "block",
-    .stage_size = sizeof(struct responder),
+    .instance_size = sizeof(struct responder),
     .configure = configure,
     .read = read_part,
 };

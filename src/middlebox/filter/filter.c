@@ -115,8 +115,8 @@ struct exchange *filters_apply(const struct filters *filters, enum direction dir
                                const struct filter_context *context, struct findings *own,
                                struct exchange *exchange)
 {
-    static const struct filter_kind witness = {.stage_size = sizeof(struct stage),
-                                               .read = stage_pull};
+    static const struct filter_kind witness = {.instance_size = sizeof(struct filter_instance),
+                                               .read = instance_pull};
     static const struct filter only_witnesses[] = {{&witness, DIRECTION_REQUEST, NULL, NULL},
                                                    {&witness, DIRECTION_RESPONSE, NULL, NULL}};
     struct chain chain = {.context = context, .own = own, .exchange = exchange};
@@ -126,7 +126,7 @@ struct exchange *filters_apply(const struct filters *filters, enum direction dir
          filter = filter->next)
         if (filter->direction == direction)
             chain_add(&chain, filter);
-    /* A filter also goes by the heads of the other direction, so those pass a stage too. */
+    /* A filter also goes by the heads of the other direction, so those pass an instance too. */
     if (filters && !chain.first)
         chain_add(&chain, &only_witnesses[direction]);
     return chain.exchange;

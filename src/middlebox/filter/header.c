@@ -47,52 +47,53 @@ static void put_changed_head(const struct filter *filter, struct span list, stru
 }
 
 /* The two sides would disagree on where the message ends if, say, a GET became a HEAD. */
-static bool check_head(const struct stage *stage, struct span list, struct error *error)
+static bool check_head(const struct filter_instance *instance, struct span list,
+                       struct error *error)
 {
     struct head head;
-    enum direction direction = stage->filter->direction;
+    enum direction direction = instance->filter->direction;
     if (!head_parse(list, direction, &head, error))
         return false;
     if (direction == DIRECTION_REQUEST
-            ? request_kind_of(&head) == stage->request
-            : response_kind_of(stage->request, head.status) == stage->response)
+            ? request_kind_of(&head) == instance->request
+            : response_kind_of(instance->request, head.status) == instance->response)
         return true;
     return fail(error, CHECK_FILTER, "the change would alter whether a body or a tunnel follows");
 }
 
-static enum io change_head(struct stage *stage, struct part *part)
+static enum io change_head(struct filter_instance *instance, struct part *part)
 {
-    const struct header_settings *settings = stage->filter->settings;
-    struct error *error = &stage->exchange.error;
+    const struct header_settings *settings = instance->filter->settings;
+    struct error *error = &instance->exchange.error;
     struct buf value = {0};
-    expand(settings->value, stage->context, &value);
+    expand(settings->value, instance->context, &value);
     /* A variable may be empty, and leave a space at one end. */
-    put_changed_head(stage->filter, part->payload, span_trim(buf_span(&value)), &stage->out);
-    stage->out.failed |= value.failed;
+    put_changed_head(instance->filter, part->payload, span_trim(buf_span(&value)), &instance->out);
+    instance->out.failed |= value.failed;
     buf_clear(&value);
-    if (stage_give(stage, part) != IO_OK)
+    if (instance_give(instance, part) != IO_OK)
         return IO_FAILED;
-    if (check_head(stage, part->payload, error))
+    if (check_head(instance, part->payload, error))
         return IO_OK;
-    error_prefix(error, "%s %s", stage->filter->kind->name, settings->name);
+    error_prefix(error, "%s %s", instance->filter->kind->name, settings->name);
     if (error->check != CHECK_LIMIT)
         error->check = CHECK_FILTER;
     return IO_FAILED;
 }
 
-static enum io change_fields(struct stage *stage, struct part *part)
+static enum io change_fields(struct filter_instance *instance, struct part *part)
 {
-    const struct header_settings *settings = stage->filter->settings;
-    if (settings->value && stage_at_final_head(stage, part))
-        return change_head(stage, part);
-    if (stage->filter->kind == &add_header || settings->name[0] == ':')
+    const struct header_settings *settings = instance->filter->settings;
+    if (settings->value && instance_at_final_head(instance, part))
+        return change_head(instance, part);
+    if (instance->filter->kind == &add_header || settings->name[0] == ':')
         return IO_OK;
     /* Or else a peer could get its own value past set-header in a trailer or a 1xx head. */
     part->inspected = true;
     if (!fields_find(part->payload, settings->name, NULL))
         return IO_OK;
-    fields_copy_without(&stage->out, part->payload, settings->name);
-    return stage_give(stage, part);
+    fields_copy_without(&instance->out, part->payload, settings->name);
+    return instance_give(instance, part);
 }
 
 static bool is_look_alike(struct span name, const char *known)
@@ -101,9 +102,9 @@ static bool is_look_alike(struct span name, const char *known)
 }
 
 /* One that the certificate does not let us remove must not go on either. */
-static enum io remove_look_alikes(struct stage *stage, struct part *part)
+static enum io remove_look_alikes(struct filter_instance *instance, struct part *part)
 {
-    const struct header_settings *settings = stage->filter->settings;
+    const struct header_settings *settings = instance->filter->settings;
     struct reader reader = reader_of(part->payload);
     struct field field;
     bool found = false;
@@ -112,33 +113,34 @@ static enum io remove_look_alikes(struct stage *stage, struct part *part)
             continue;
         found = true;
         if (!grant_allows_field(settings->grant, DIRECTION_REQUEST, field.name)) {
-            error_set(&stage->exchange.error, CHECK_FILTER, "the field %.*s could be taken for %s",
-                      SPAN_ARGS(field.name), settings->name);
+            error_set(&instance->exchange.error, CHECK_FILTER,
+                      "the field %.*s could be taken for %s", SPAN_ARGS(field.name),
+                      settings->name);
             return IO_FAILED;
         }
     }
     if (!found)
         return IO_OK;
-    struct buf before = buf_take(&stage->out); /* the payload may lie in it */
+    struct buf before = buf_take(&instance->out); /* the payload may lie in it */
     for (reader = reader_of(part->payload); fields_next(&reader, &field);)
         if (!is_look_alike(field.name, settings->name))
-            fields_add(&stage->out, field.name, field.value);
-    enum io result = stage_give(stage, part);
+            fields_add(&instance->out, field.name, field.value);
+    enum io result = instance_give(instance, part);
     buf_clear(&before);
     return result;
 }
 
-static enum io read_part(struct stage *stage, struct part *part)
+static enum io read_part(struct filter_instance *instance, struct part *part)
 {
-    const struct filter *filter = stage->filter;
+    const struct filter *filter = instance->filter;
     const struct header_settings *settings = filter->settings;
-    enum io result = stage_pull(stage, part);
+    enum io result = instance_pull(instance, part);
     if (result != IO_OK || (part->type != PART_HEAD && part->type != PART_TRAILERS))
         return result;
-    result = change_fields(stage, part);
+    result = change_fields(instance, part);
     bool guards = filter->direction == DIRECTION_REQUEST && filter->kind != &add_header &&
                   settings->name[0] != ':';
-    return result == IO_OK && guards ? remove_look_alikes(stage, part) : result;
+    return result == IO_OK && guards ? remove_look_alikes(instance, part) : result;
 }
 
 /* ---- Configuration ---- */
@@ -176,7 +178,8 @@ const char *header_name_read(const struct filter *filter, struct node node,
 /* Tries a pseudo-field on the plainest head there is. */
 static void check_pseudo_field(const struct filter *filter, struct span value, struct node node)
 {
-    struct stage trial = {.filter = filter, .request = REQUEST_ORDINARY, .response = RESPONSE_BODY};
+    struct filter_instance trial = {
+        .filter = filter, .request = REQUEST_ORDINARY, .response = RESPONSE_BODY};
     struct buf plain = {0};
     if (filter->direction == DIRECTION_REQUEST) {
         fields_add_text(&plain, ":method", "GET");
@@ -239,21 +242,21 @@ static void configure(struct filter *filter, struct node node, const struct gran
 
 const struct filter_kind set_header = {
     .name = "set-header",
-    .stage_size = sizeof(struct stage),
+    .instance_size = sizeof(struct filter_instance),
     .configure = configure,
     .read = read_part,
 };
 
 const struct filter_kind add_header = {
     .name = "add-header",
-    .stage_size = sizeof(struct stage),
+    .instance_size = sizeof(struct filter_instance),
     .configure = configure,
     .read = read_part,
 };
 
 const struct filter_kind remove_header = {
     .name = "remove-header",
-    .stage_size = sizeof(struct stage),
+    .instance_size = sizeof(struct filter_instance),
     .configure = configure,
     .read = read_part,
 };

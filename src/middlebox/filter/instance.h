@@ -1,4 +1,4 @@
-/* A stage: one filter at work on one exchange.
+/* A filter instance: one filter at work on one exchange.
  *
  * To add a filter, write a `struct filter_kind` and list it in filter.c. */
 #pragma once
@@ -16,7 +16,7 @@ struct filter {
 };
 
 /* The first member of a kind's own state. */
-struct stage {
+struct filter_instance {
     struct exchange exchange;
     const struct filter *filter;
     const struct filter_context *context;
@@ -24,9 +24,10 @@ struct stage {
     bool failed;
     const struct own_response *own_response; /* once it has answered the request */
 
-    /* The last stage of a direction compares each field list with the one that the first pulled. */
+    /* The last instance of a direction compares each field list with the one that the first pulled.
+     */
     struct findings *own;
-    const struct stage *first; /* set only in the last */
+    const struct filter_instance *first; /* set only in the last */
     struct span pulled;
 
     /* By the heads that have passed so far, either way. No filter may change these. */
@@ -36,39 +37,39 @@ struct stage {
 
 struct filter_kind {
     const char *name;
-    size_t stage_size;
+    size_t instance_size;
 
     /* Fills in `filter` from its mapping, or records an error in the config. */
     void (*configure)(struct filter *filter, struct node node, const struct grant *grant);
 
-    /* As exchange_read(), by way of stage_pull(). */
-    enum io (*read)(struct stage *stage, struct part *part);
+    /* As exchange_read(), by way of instance_pull(). */
+    enum io (*read)(struct filter_instance *instance, struct part *part);
 
-    void (*clear)(struct stage *stage); /* may be NULL */
+    void (*clear)(struct filter_instance *instance); /* may be NULL */
 };
 
 /* Reads the key `in`. */
 enum direction filter_direction(struct node node);
 
-/* The stages of one direction, while they are being put together. Set the first three. */
+/* The instances of one direction, while they are being put together. Set the first three. */
 struct chain {
     const struct filter_context *context;
     struct findings *own;
     struct exchange *exchange; /* NULL, and closed, once memory has run out */
-    struct stage *first;
+    struct filter_instance *first;
 };
 
 void chain_add(struct chain *chain, const struct filter *filter);
 
 /* The next part from below, valid until the next pull. A head is marked as inspected, since it
  * tells every filter how to take what follows. */
-MUST_CHECK enum io stage_pull(struct stage *stage, struct part *part);
+MUST_CHECK enum io instance_pull(struct filter_instance *instance, struct part *part);
 
 /* Whether `part`, which was just pulled, is the request's head or the final response head. */
-bool stage_at_final_head(const struct stage *stage, const struct part *part);
+bool instance_at_final_head(const struct filter_instance *instance, const struct part *part);
 
 /* A filter calls it when it changes the body. Changes to fields are found by comparison. */
-void stage_note_body_change(struct stage *stage);
+void instance_note_body_change(struct filter_instance *instance);
 
 /* Makes `out` the part's payload, unless it is what the part holds already. */
-MUST_CHECK enum io stage_give(struct stage *stage, struct part *part);
+MUST_CHECK enum io instance_give(struct filter_instance *instance, struct part *part);

@@ -5,7 +5,7 @@ struct replace_settings {
 };
 
 struct replacer {
-    struct stage stage;
+    struct filter_instance instance;
     struct buf held;   /* the end of the body so far, which could still begin a match */
     struct buf joined; /* what was held, and then the payload of `input` */
 
@@ -24,21 +24,23 @@ struct replacer {
 /* ---- Which bodies can be searched ---- */
 
 /* Until 101 has passed, what an upgrade sends is a body: the server may yet decline. */
-static bool in_tunnel(const struct stage *stage)
+static bool in_tunnel(const struct filter_instance *instance)
 {
-    return stage->response == RESPONSE_TUNNEL ||
-           (stage->filter->direction == DIRECTION_REQUEST && stage->request == REQUEST_CONNECT);
+    return instance->response == RESPONSE_TUNNEL ||
+           (instance->filter->direction == DIRECTION_REQUEST &&
+            instance->request == REQUEST_CONNECT);
 }
 
-static bool is_bodiless_response(const struct stage *stage)
+static bool is_bodiless_response(const struct filter_instance *instance)
 {
-    return stage->filter->direction == DIRECTION_RESPONSE && stage->response == RESPONSE_BODILESS;
+    return instance->filter->direction == DIRECTION_RESPONSE &&
+           instance->response == RESPONSE_BODILESS;
 }
 
-static bool body_follows(const struct stage *stage, const struct part *head)
+static bool body_follows(const struct filter_instance *instance, const struct part *head)
 {
     struct span length;
-    return !head->end && !in_tunnel(stage) && !is_bodiless_response(stage) &&
+    return !head->end && !in_tunnel(instance) && !is_bodiless_response(instance) &&
            !(fields_find(head->payload, "content-length", &length) && span_is(length, "0"));
 }
 
@@ -76,18 +78,18 @@ static bool check_searchable(struct span list, enum direction direction, struct 
     return true;
 }
 
-static enum io read_searchable(struct stage *stage, struct part *part)
+static enum io read_searchable(struct filter_instance *instance, struct part *part)
 {
-    enum io result = stage_pull(stage, part);
-    if (result == IO_OK && stage_at_final_head(stage, part) && body_follows(stage, part) &&
-        !check_searchable(part->payload, stage->filter->direction, &stage->exchange.error))
+    enum io result = instance_pull(instance, part);
+    if (result == IO_OK && instance_at_final_head(instance, part) && body_follows(instance, part) &&
+        !check_searchable(part->payload, instance->filter->direction, &instance->exchange.error))
         return IO_FAILED;
     return result;
 }
 
 const struct filter_kind searchable_body = {
     .name = "replace-body",
-    .stage_size = sizeof(struct stage),
+    .instance_size = sizeof(struct filter_instance),
     .read = read_searchable,
 };
 
@@ -105,14 +107,14 @@ static size_t overlap(struct span text, struct span find)
 /* Moves on to the next match, or to the end of the input. */
 static void search(struct replacer *replacer)
 {
-    const struct replace_settings *settings = replacer->stage.filter->settings;
+    const struct replace_settings *settings = replacer->instance.filter->settings;
     struct span text = replacer->unsearched;
     const uint8_t *match = memmem(text.data, text.len, settings->find.data, settings->find.len);
     if (match) {
         replacer->literal = span_first(text, (size_t)(match - text.data));
         replacer->replacement = settings->with;
         if (!span_equal(settings->find, settings->with))
-            stage_note_body_change(&replacer->stage);
+            instance_note_body_change(&replacer->instance);
         replacer->unsearched = span_after(text, replacer->literal.len + settings->find.len);
         return;
     }
@@ -126,7 +128,7 @@ static void search(struct replacer *replacer)
 /* Fills `out` up to PART_MAX. True if that leaves nothing of the input. */
 static bool fill(struct replacer *replacer)
 {
-    struct buf *out = &replacer->stage.out;
+    struct buf *out = &replacer->instance.out;
     while (!out->failed) {
         struct span *next = replacer->literal.len ? &replacer->literal : &replacer->replacement;
         if (next->len) {
@@ -149,22 +151,22 @@ static bool fill(struct replacer *replacer)
  * has to go last. Whatever goes before that is led by an empty insertion, as a warning. */
 static enum io answer_input(struct replacer *replacer, struct part *part)
 {
-    struct stage *stage = &replacer->stage;
+    struct filter_instance *instance = &replacer->instance;
     const struct part *input = &replacer->input;
     bool is_data = input->type == PART_DATA;
     if (buf_len(&replacer->postponed))
-        stage->out = buf_take(&replacer->postponed);
+        instance->out = buf_take(&replacer->postponed);
     bool done = fill(replacer);
-    stage->out.failed |= replacer->held.failed || replacer->joined.failed;
-    bool own_record = input->end ? done && (is_data || !buf_len(&stage->out)) : !replacer->led;
-    if (input->end && input->record && !own_record && !replacer->led && !stage->out.failed)
-        replacer->postponed = buf_take(&stage->out);
+    instance->out.failed |= replacer->held.failed || replacer->joined.failed;
+    bool own_record = input->end ? done && (is_data || !buf_len(&instance->out)) : !replacer->led;
+    if (input->end && input->record && !own_record && !replacer->led && !instance->out.failed)
+        replacer->postponed = buf_take(&instance->out);
     *part = own_record ? *input : (struct part){.type = PART_DATA};
     replacer->led = replacer->busy = input->end ? !own_record : !done;
     part->last_data = input->last_data && !replacer->busy;
     if (!replacer->busy)
         buf_clear(&replacer->joined);
-    return part->type == PART_DATA || stage->out.failed ? stage_give(stage, part) : IO_OK;
+    return part->type == PART_DATA || instance->out.failed ? instance_give(instance, part) : IO_OK;
 }
 
 /* A body's last bytes need not wait for a match. More than the head allowed would get past us. */
@@ -173,7 +175,7 @@ static bool count_input(struct replacer *replacer, struct part *part, size_t len
     if (!replacer->measured)
         return true;
     if (len > replacer->remaining)
-        return fail(&replacer->stage.exchange.error, CHECK_FILTER,
+        return fail(&replacer->instance.exchange.error, CHECK_FILTER,
                     "replace-body was given more body than its content-length");
     replacer->remaining -= len;
     part->last_data = !replacer->remaining;
@@ -207,36 +209,36 @@ static enum io take_input(struct replacer *replacer, struct part *part)
  * would be that of the body before the change. */
 static enum io drop_length(struct replacer *replacer, struct part *head)
 {
-    struct stage *stage = &replacer->stage;
+    struct filter_instance *instance = &replacer->instance;
     struct span length;
     /* An earlier writer could make it end in the middle of a match. */
-    replacer->measured = body_follows(stage, head) && !head->rewritten &&
+    replacer->measured = body_follows(instance, head) && !head->rewritten &&
                          fields_find(head->payload, "content-length", &length) &&
                          span_to_number(length, &replacer->remaining);
-    if (!body_follows(stage, head) && !is_bodiless_response(stage))
+    if (!body_follows(instance, head) && !is_bodiless_response(instance))
         return IO_OK;
-    fields_copy_without(&stage->out, head->payload, "content-length");
-    return stage_give(stage, head);
+    fields_copy_without(&instance->out, head->payload, "content-length");
+    return instance_give(instance, head);
 }
 
 static enum io read_next(struct replacer *replacer, struct part *part)
 {
-    struct stage *stage = &replacer->stage;
+    struct filter_instance *instance = &replacer->instance;
     if (replacer->busy)
         return answer_input(replacer, part);
-    enum io result = read_searchable(stage, part);
+    enum io result = read_searchable(instance, part);
     if (result != IO_OK || part->type == PART_RECEIPT)
         return result;
-    if (in_tunnel(stage)) {
+    if (in_tunnel(instance)) {
         if (!buf_len(&replacer->held))
             return IO_OK;
-        error_set(&stage->exchange.error, CHECK_FILTER,
+        error_set(&instance->exchange.error, CHECK_FILTER,
                   "replace-body took bytes sent before the 101 for a body: wait for the response "
                   "before using an upgraded connection");
         return IO_FAILED;
     }
     if (part->type == PART_HEAD)
-        return stage_at_final_head(stage, part) ? drop_length(replacer, part) : IO_OK;
+        return instance_at_final_head(instance, part) ? drop_length(replacer, part) : IO_OK;
     return take_input(replacer, part);
 }
 
@@ -244,12 +246,13 @@ static enum io read_next(struct replacer *replacer, struct part *part)
 static bool is_emptied_insertion(const struct replacer *replacer, const struct part *part)
 {
     return part->type == PART_DATA && !part->payload.len && !part->end && !part->record &&
-           !replacer->input.record && replacer->input.payload.len && !in_tunnel(&replacer->stage);
+           !replacer->input.record && replacer->input.payload.len &&
+           !in_tunnel(&replacer->instance);
 }
 
-static enum io read_replaced(struct stage *stage, struct part *part)
+static enum io read_replaced(struct filter_instance *instance, struct part *part)
 {
-    struct replacer *replacer = CONTAINER_OF(stage, struct replacer, stage);
+    struct replacer *replacer = CONTAINER_OF(instance, struct replacer, instance);
     enum io result;
     do
         result = read_next(replacer, part);
@@ -257,9 +260,9 @@ static enum io read_replaced(struct stage *stage, struct part *part)
     return result;
 }
 
-static void clear(struct stage *stage)
+static void clear(struct filter_instance *instance)
 {
-    struct replacer *replacer = CONTAINER_OF(stage, struct replacer, stage);
+    struct replacer *replacer = CONTAINER_OF(instance, struct replacer, instance);
     buf_clear(&replacer->held);
     buf_clear(&replacer->postponed);
     buf_clear(&replacer->joined);
@@ -284,7 +287,7 @@ static void configure(struct filter *filter, struct node node, const struct gran
 
 const struct filter_kind replace_body = {
     .name = "replace-body",
-    .stage_size = sizeof(struct replacer),
+    .instance_size = sizeof(struct replacer),
     .configure = configure,
     .read = read_replaced,
     .clear = clear,

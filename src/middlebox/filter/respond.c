@@ -12,14 +12,14 @@ void responder_configure(struct filter *filter, struct node node, const struct g
 
 enum io respond(struct responder *responder, unsigned status, struct span fields, struct span body)
 {
-    struct stage *stage = &responder->stage;
-    struct exchange *exchange = &stage->exchange;
+    struct filter_instance *instance = &responder->instance;
+    struct exchange *exchange = &instance->exchange;
     struct buf head = {0};
     fields_add_number(&head, ":status", status);
     buf_put(&head, fields);
     if (response_kind_of(REQUEST_ORDINARY, status) == RESPONSE_BODY)
         fields_add_number(&head, "content-length", body.len);
-    if (response_kind_of(stage->request, status) != RESPONSE_BODY)
+    if (response_kind_of(instance->request, status) != RESPONSE_BODY)
         body.len = 0;
 
     /* An invalid head would make the client end the whole channel. */
@@ -27,15 +27,15 @@ enum io respond(struct responder *responder, unsigned status, struct span fields
                           : fields_check_size(buf_span(&head), &exchange->error);
     if (ok) {
         struct part part = {.type = PART_HEAD, .end = !body.len, .payload = buf_span(&head)};
-        stage->own->answered = true;
+        instance->own->answered = true;
         exchange_write(exchange->lower, &part);
         if (body.len)
             exchange_write(exchange->lower,
                            &(struct part){.type = PART_DATA, .end = true, .payload = body});
-        responder->own.filter = stage->filter->kind->name;
+        responder->own.filter = instance->filter->kind->name;
         responder->own.status = status;
         responder->own.bytes = body.len;
-        stage->own_response = &responder->own;
+        instance->own_response = &responder->own;
     }
     buf_clear(&head);
     return ok ? IO_END : IO_FAILED;
@@ -44,11 +44,11 @@ enum io respond(struct responder *responder, unsigned status, struct span fields
 enum io respond_plainly(struct responder *responder, unsigned status, const char *location,
                         const struct error *why)
 {
-    struct stage *stage = &responder->stage;
+    struct filter_instance *instance = &responder->instance;
     if (why) {
-        error_set(&stage->exchange.error, why->check, "%s: %s", stage->filter->kind->name,
+        error_set(&instance->exchange.error, why->check, "%s: %s", instance->filter->kind->name,
                   why->message);
-        responder->own.error = &stage->exchange.error;
+        responder->own.error = &instance->exchange.error;
     }
     char text[64];
     snprintf(text, sizeof text, "%u %s\n", status, status_reason(status));
@@ -58,7 +58,7 @@ enum io respond_plainly(struct responder *responder, unsigned status, const char
         fields_add_text(&fields, "location", location);
     enum io result = IO_FAILED;
     if (fields.failed)
-        fail_memory(&stage->exchange.error);
+        fail_memory(&instance->exchange.error);
     else
         result = respond(responder, status, buf_span(&fields), span_text(text));
     buf_clear(&fields);

@@ -9,7 +9,7 @@ enum {
 
 /* The first member of such a filter's state. */
 struct responder {
-    struct stage stage;
+    struct filter_instance instance;
     struct own_response own; /* `request` is for the filter to set */
 };
 

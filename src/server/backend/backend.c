@@ -31,7 +31,7 @@ const struct backend *backend_read(struct node site)
 }
 
 /* One request on its way to the backend. */
-struct call {
+struct backend_request {
     struct exchange exchange;
     struct task task; /* wakes the owner, who may change, at the deadline */
     struct deadline deadline;
@@ -41,14 +41,14 @@ struct call {
     bool answered;   /* the final head has come */
 };
 
-static struct call *call_of(struct exchange *exchange)
+static struct backend_request *call_of(struct exchange *exchange)
 {
-    return CONTAINER_OF(exchange, struct call, exchange);
+    return CONTAINER_OF(exchange, struct backend_request, exchange);
 }
 
 static void wake_owner(struct task *task)
 {
-    task_wake(CONTAINER_OF(task, struct call, task)->exchange.owner);
+    task_wake(CONTAINER_OF(task, struct backend_request, task)->exchange.owner);
 }
 
 static enum io carried(struct exchange *exchange, enum io io)
@@ -58,7 +58,7 @@ static enum io carried(struct exchange *exchange, enum io io)
     return io;
 }
 
-static bool is_final_head(const struct call *call, const struct part *part)
+static bool is_final_head(const struct backend_request *call, const struct part *part)
 {
     struct span text;
     uint64_t status;
@@ -69,7 +69,7 @@ static bool is_final_head(const struct call *call, const struct part *part)
 
 static enum io call_read(struct exchange *exchange, struct part *part)
 {
-    struct call *call = call_of(exchange);
+    struct backend_request *call = call_of(exchange);
     enum io io = exchange_read(exchange->lower, part);
     if (io == IO_WAIT && call->deadline.passed && !exchange->error.check)
         error_set(&exchange->error, CHECK_TIMEOUT,
@@ -86,7 +86,7 @@ static enum io call_read(struct exchange *exchange, struct part *part)
 
 static void call_write(struct exchange *exchange, const struct part *part)
 {
-    struct call *call = call_of(exchange);
+    struct backend_request *call = call_of(exchange);
     struct part changed = *part;
     struct buf fields = buf_take(&call->head);
     if (part->type == PART_TRAILERS)
@@ -114,7 +114,7 @@ static enum io call_room(struct exchange *exchange)
 
 static void call_close(struct exchange *exchange, const struct error *why)
 {
-    struct call *call = call_of(exchange);
+    struct backend_request *call = call_of(exchange);
     exchange_close(exchange->lower, why);
     deadline_clear(&call->deadline);
     task_cancel(&call->task);
@@ -124,10 +124,11 @@ static void call_close(struct exchange *exchange, const struct error *why)
 
 static const struct exchange_ops ops = {call_read, call_write, call_room, call_close};
 
-static bool prepare(struct call *call, const struct visit *visit, struct request *request,
-                    struct error *error)
+static bool prepare(struct backend_request *call, const struct inbound *inbound,
+                    struct request *request, struct error *error)
 {
-    struct arrival arrival = {visit->path, exchange_findings(request->exchange), &visit->peer};
+    struct backend_client arrival = {inbound->path, exchange_findings(request->exchange),
+                                     &inbound->peer};
     backend_head(&call->head, request->fields, &arrival);
     if (call->head.failed)
         return fail_memory(error);
@@ -138,23 +139,23 @@ static bool prepare(struct call *call, const struct visit *visit, struct request
     return false;
 }
 
-enum io backend_open(const struct backend *backend, const struct visit *visit,
+enum io backend_open(const struct backend *backend, const struct inbound *inbound,
                      struct request *request, struct exchange **answer, struct error *error)
 {
-    struct call *call = malloc(sizeof *call);
+    struct backend_request *call = malloc(sizeof *call);
     if (!call) {
         fail_memory(error);
         return IO_FAILED;
     }
-    *call = (struct call){
+    *call = (struct backend_request){
         .exchange.ops = &ops,
         .task.run = wake_owner,
         .timeout_ms = backend->timeout_ms,
         .kind = request_kind_of(&request->head),
     };
-    if (prepare(call, visit, request, error)) {
-        call->exchange.lower = upstream_exchange(backend->upstream, visit->settings->connect_ms,
-                                                 visit_announced(visit));
+    if (prepare(call, inbound, request, error)) {
+        call->exchange.lower = upstream_exchange(backend->upstream, inbound->settings->connect_ms,
+                                                 inbound_announced(inbound));
         if (call->exchange.lower) {
             request->patience_ms = backend->timeout_ms ? backend->timeout_ms : UINT32_MAX;
             *answer = &call->exchange;

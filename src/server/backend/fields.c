@@ -69,7 +69,7 @@ static void add_missing_authority(struct buf *out, struct span head, const char 
     buf_close_block(out, value);
 }
 
-void backend_head(struct buf *out, struct span head, const struct arrival *arrival)
+void backend_head(struct buf *out, struct span head, const struct backend_client *arrival)
 {
     add_missing_authority(out, head, arrival->path->origin);
     bool has_address = false;

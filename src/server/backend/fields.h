@@ -6,11 +6,11 @@
 #include "common/net/address.h"
 
 /* How a request reached the server. */
-struct arrival {
+struct backend_client {
     const struct path *path;
     const struct findings *findings; /* NULL unless it came in records */
     const union address *peer;
 };
 
 /* Appends the list to `out`. `head` must be valid, and not a CONNECT. */
-void backend_head(struct buf *out, struct span head, const struct arrival *arrival);
+void backend_head(struct buf *out, struct span head, const struct backend_client *arrival);

@@ -71,7 +71,7 @@ static bool choose_boundary(char boundary[BOUNDARY_SIZE])
     return true;
 }
 
-static void select_content(struct answer *answer, const struct request *request,
+static void select_content(struct file_answer *answer, const struct file_request *request,
                            const struct stat *file)
 {
     struct validators *validators = &answer->validators;
@@ -106,11 +106,11 @@ static unsigned screen(const struct head *head, char path[TARGET_PATH_SIZE])
     return is_hidden(path) ? 404 : 0;
 }
 
-bool answer_decide(const struct files *files, const struct request *request, enum patience patience,
-                   struct answer *answer)
+bool answer_decide(const struct files *files, const struct file_request *request,
+                   enum patience patience, struct file_answer *answer)
 {
     char path[TARGET_PATH_SIZE];
-    *answer = (struct answer){.validators.now = time(NULL)};
+    *answer = (struct file_answer){.validators.now = time(NULL)};
     answer->status = screen(&request->head, path);
     if (answer->status)
         return true;
@@ -131,7 +131,7 @@ bool answer_decide(const struct files *files, const struct request *request, enu
     return true;
 }
 
-struct span answer_text(const struct answer *answer, size_t index, char text[ANSWER_TEXT_SIZE])
+struct span answer_text(const struct file_answer *answer, size_t index, char text[ANSWER_TEXT_SIZE])
 {
     text[0] = '\0';
     if (answer->status >= 300 && answer->status != 304)
@@ -146,7 +146,7 @@ struct span answer_text(const struct answer *answer, size_t index, char text[ANS
     return span_text(text);
 }
 
-static uint64_t body_length(const struct answer *answer)
+static uint64_t body_length(const struct file_answer *answer)
 {
     if (answer->status == 200)
         return answer->size;
@@ -173,7 +173,7 @@ static void put_location(struct buf *head, struct span target)
     buf_close_block(head, value);
 }
 
-static void put_content_fields(const struct answer *answer, struct buf *head)
+static void put_content_fields(const struct file_answer *answer, struct buf *head)
 {
     char text[ANSWER_TEXT_SIZE];
     if (answer->boundary[0]) {
@@ -190,7 +190,8 @@ static void put_content_fields(const struct answer *answer, struct buf *head)
     fields_add_text(head, "last-modified", date_format(answer->validators.modified, text));
 }
 
-void answer_put_head(const struct answer *answer, const struct request *request, struct buf *head)
+void answer_put_head(const struct file_answer *answer, const struct file_request *request,
+                     struct buf *head)
 {
     char text[DATE_SIZE];
     unsigned status = answer->status;

@@ -18,12 +18,12 @@ struct files {
     size_t index_count;
 };
 
-struct request {
+struct file_request {
     struct span fields;
     struct head head;
 };
 
-struct answer {
+struct file_answer {
     unsigned status;
     struct opened *file; /* while there are ranges to read; the caller releases it */
     int cause;           /* the errno behind a status of 500 or above */
@@ -36,14 +36,16 @@ struct answer {
 
 /* Looks for the file and decides. False, with nothing open, only under DISK_TRY and if the disk is
  * needed. Under DISK_WAIT it touches nothing of the loop's, so any thread may call it. */
-MUST_CHECK bool answer_decide(const struct files *files, const struct request *request,
-                              enum patience patience, struct answer *answer);
+MUST_CHECK bool answer_decide(const struct files *files, const struct file_request *request,
+                              enum patience patience, struct file_answer *answer);
 
-void answer_put_head(const struct answer *answer, const struct request *request, struct buf *head);
+void answer_put_head(const struct file_answer *answer, const struct file_request *request,
+                     struct buf *head);
 
 /* The body's text before range `index`, or after the last if `index` is their count: the framing of
  * multipart/byteranges, or the line that stands for an error. It is often empty. */
 enum {
     ANSWER_TEXT_SIZE = 320
 };
-struct span answer_text(const struct answer *answer, size_t index, char text[ANSWER_TEXT_SIZE]);
+struct span answer_text(const struct file_answer *answer, size_t index,
+                        char text[ANSWER_TEXT_SIZE]);

@@ -17,7 +17,7 @@ enum {
     FAULT_LOG_INTERVAL_MS = 1000,
 };
 
-enum state {
+enum file_transfer_state {
     STATE_REQUEST, /* waiting for the request's head */
     STATE_DECIDE,
     STATE_HEAD,
@@ -27,18 +27,18 @@ enum state {
     STATE_FAILED,
 };
 
-struct transfer {
+struct file_transfer {
     struct exchange exchange;
     const struct files *files;
-    enum state state;
+    enum file_transfer_state state;
     struct buf given; /* the payload of the last part that was read */
     struct buf request_bytes;
-    struct request request;
+    struct file_request request;
 
     /* While `working`, the pool alone touches all that follows, and closing only sets `closed`. */
     bool working, closed;
     uv_work_t work;
-    struct answer answer;
+    struct file_answer answer;
     size_t range;     /* the current one */
     uint64_t taken;   /* how much of it has been read from the file */
     struct buf piece; /* read, and not yet given */
@@ -47,18 +47,18 @@ struct transfer {
     ssize_t got; /* by the last read, or -errno */
 };
 
-static struct transfer *transfer_of(struct exchange *exchange)
+static struct file_transfer *transfer_of(struct exchange *exchange)
 {
-    return CONTAINER_OF(exchange, struct transfer, exchange);
+    return CONTAINER_OF(exchange, struct file_transfer, exchange);
 }
 
-static void close_file(struct transfer *transfer)
+static void close_file(struct file_transfer *transfer)
 {
     opened_release(transfer->answer.file);
     transfer->answer.file = NULL;
 }
 
-static void destroy(struct transfer *transfer)
+static void destroy(struct file_transfer *transfer)
 {
     close_file(transfer);
     buf_clear(&transfer->given);
@@ -68,7 +68,7 @@ static void destroy(struct transfer *transfer)
     free(transfer);
 }
 
-static enum io fail_for_memory(struct transfer *transfer)
+static enum io fail_for_memory(struct file_transfer *transfer)
 {
     fail_memory(&transfer->exchange.error);
     transfer->state = STATE_FAILED;
@@ -76,19 +76,19 @@ static enum io fail_for_memory(struct transfer *transfer)
 }
 
 /* Of the current range, and not yet read. */
-static uint64_t unread(const struct transfer *transfer)
+static uint64_t unread(const struct file_transfer *transfer)
 {
     return transfer->answer.ranges.items[transfer->range].len - transfer->taken;
 }
 
-static bool reserve(struct transfer *transfer, uint64_t wanted, size_t most)
+static bool reserve(struct file_transfer *transfer, uint64_t wanted, size_t most)
 {
     transfer->room_size = wanted < most ? (size_t)wanted : most;
     transfer->room = buf_reserve(&transfer->piece, transfer->room_size);
     return transfer->room != NULL;
 }
 
-static void read_piece(struct transfer *transfer, enum patience patience)
+static void read_piece(struct file_transfer *transfer, enum patience patience)
 {
     const struct ranges *ranges = &transfer->answer.ranges;
     uint64_t left = unread(transfer);
@@ -104,14 +104,14 @@ static void read_piece(struct transfer *transfer, enum patience patience)
         close_file(transfer);
 }
 
-static void keep_piece(struct transfer *transfer)
+static void keep_piece(struct file_transfer *transfer)
 {
     size_t got = transfer->got > 0 ? (size_t)transfer->got : 0;
     buf_commit(&transfer->piece, got);
     transfer->taken += got;
 }
 
-static void fail_to_read(struct transfer *transfer)
+static void fail_to_read(struct file_transfer *transfer)
 {
     struct span target = span_first(transfer->request.head.path, QUOTED_TARGET_MAX);
     if (transfer->got == 0)
@@ -125,7 +125,7 @@ static void fail_to_read(struct transfer *transfer)
 
 static void decide_in_pool(uv_work_t *work)
 {
-    struct transfer *transfer = work->data;
+    struct file_transfer *transfer = work->data;
     if (answer_decide(transfer->files, &transfer->request, DISK_WAIT, &transfer->answer) &&
         transfer->answer.ranges.count)
         read_piece(transfer, DISK_WAIT);
@@ -141,12 +141,12 @@ static void close_in_pool(uv_work_t *work)
     close_file(work->data);
 }
 
-static void dispose(struct transfer *transfer);
+static void dispose(struct file_transfer *transfer);
 
 static void after_work(uv_work_t *work, int status)
 {
     (void)status; /* work is cancelled only by closing */
-    struct transfer *transfer = work->data;
+    struct file_transfer *transfer = work->data;
     transfer->working = false;
     if (transfer->closed) {
         dispose(transfer);
@@ -160,7 +160,7 @@ static void after_work(uv_work_t *work, int status)
     task_wake(transfer->exchange.owner);
 }
 
-static enum io start_work(struct transfer *transfer, uv_work_cb work)
+static enum io start_work(struct file_transfer *transfer, uv_work_cb work)
 {
     transfer->working = true;
     transfer->work.data = transfer;
@@ -169,7 +169,7 @@ static enum io start_work(struct transfer *transfer, uv_work_cb work)
 }
 
 /* On a remote file system even closing may wait. */
-static void dispose(struct transfer *transfer)
+static void dispose(struct file_transfer *transfer)
 {
     if (transfer->answer.file && !transfer->files->root.may_try)
         start_work(transfer, close_in_pool);
@@ -179,7 +179,7 @@ static void dispose(struct transfer *transfer)
 
 /* Each state's function either fills in `part`, or only moves to another state. */
 
-static enum io decide(struct transfer *transfer)
+static enum io decide(struct file_transfer *transfer)
 {
     if (transfer->files->root.may_try &&
         answer_decide(transfer->files, &transfer->request, DISK_TRY, &transfer->answer)) {
@@ -191,7 +191,8 @@ static enum io decide(struct transfer *transfer)
     return start_work(transfer, decide_in_pool);
 }
 
-static enum io give(struct transfer *transfer, struct part *part, enum part_type type, bool end)
+static enum io give(struct file_transfer *transfer, struct part *part, enum part_type type,
+                    bool end)
 {
     if (transfer->given.failed)
         return fail_for_memory(transfer);
@@ -201,7 +202,7 @@ static enum io give(struct transfer *transfer, struct part *part, enum part_type
     return IO_OK;
 }
 
-static bool nothing_is_left(const struct transfer *transfer)
+static bool nothing_is_left(const struct file_transfer *transfer)
 {
     char text[ANSWER_TEXT_SIZE];
     return transfer->range == transfer->answer.ranges.count &&
@@ -209,7 +210,7 @@ static bool nothing_is_left(const struct transfer *transfer)
 }
 
 /* The client gets only the status, so the operator is told the cause. */
-static void log_fault(const struct transfer *transfer)
+static void log_fault(const struct file_transfer *transfer)
 {
     static _Thread_local uint64_t quiet_until;
     if (loop_now() < quiet_until)
@@ -220,7 +221,7 @@ static void log_fault(const struct transfer *transfer)
               transfer->files->root.path, uv_strerror(-transfer->answer.cause));
 }
 
-static enum io give_head(struct transfer *transfer, struct part *part)
+static enum io give_head(struct file_transfer *transfer, struct part *part)
 {
     if (transfer->answer.status >= 500)
         log_fault(transfer);
@@ -230,7 +231,7 @@ static enum io give_head(struct transfer *transfer, struct part *part)
                 span_is(transfer->request.head.method, "HEAD") || nothing_is_left(transfer));
 }
 
-static enum io give_text(struct transfer *transfer, struct part *part)
+static enum io give_text(struct file_transfer *transfer, struct part *part)
 {
     char storage[ANSWER_TEXT_SIZE];
     struct span text = answer_text(&transfer->answer, transfer->range, storage);
@@ -241,7 +242,7 @@ static enum io give_text(struct transfer *transfer, struct part *part)
     return give(transfer, part, PART_DATA, transfer->range == transfer->answer.ranges.count);
 }
 
-static enum io give_range(struct transfer *transfer, struct part *part)
+static enum io give_range(struct file_transfer *transfer, struct part *part)
 {
     if (!buf_len(&transfer->piece) && transfer->files->root.may_try) {
         if (!reserve(transfer, unread(transfer), PIECE_CACHED))
@@ -264,7 +265,7 @@ static enum io give_range(struct transfer *transfer, struct part *part)
     return give(transfer, part, PART_DATA, nothing_is_left(transfer));
 }
 
-static enum io step(struct transfer *transfer, struct part *part)
+static enum io step(struct file_transfer *transfer, struct part *part)
 {
     switch (transfer->state) {
     case STATE_REQUEST:
@@ -287,7 +288,7 @@ static enum io step(struct transfer *transfer, struct part *part)
 
 static enum io transfer_read(struct exchange *exchange, struct part *part)
 {
-    struct transfer *transfer = transfer_of(exchange);
+    struct file_transfer *transfer = transfer_of(exchange);
     buf_clear(&transfer->given);
     enum io result = transfer->working ? IO_WAIT : IO_OK;
     while (result == IO_OK && !part->type)
@@ -298,8 +299,8 @@ static enum io transfer_read(struct exchange *exchange, struct part *part)
 /* The head is all that matters; a request's body is dropped. */
 static void transfer_write(struct exchange *exchange, const struct part *part)
 {
-    struct transfer *transfer = transfer_of(exchange);
-    struct request *request = &transfer->request;
+    struct file_transfer *transfer = transfer_of(exchange);
+    struct file_request *request = &transfer->request;
     if (transfer->state != STATE_REQUEST)
         return;
     buf_put(&transfer->request_bytes, part->payload);
@@ -315,7 +316,7 @@ static void transfer_write(struct exchange *exchange, const struct part *part)
 
 static enum io transfer_room(struct exchange *exchange)
 {
-    enum state state = transfer_of(exchange)->state;
+    enum file_transfer_state state = transfer_of(exchange)->state;
     if (state == STATE_FAILED)
         return IO_FAILED;
     return state == STATE_ENDED ? IO_END : IO_OK;
@@ -324,7 +325,7 @@ static enum io transfer_room(struct exchange *exchange)
 static void transfer_close(struct exchange *exchange, const struct error *why)
 {
     (void)why;
-    struct transfer *transfer = transfer_of(exchange);
+    struct file_transfer *transfer = transfer_of(exchange);
     transfer->closed = true;
     if (transfer->working)
         uv_cancel((uv_req_t *)&transfer->work);
@@ -336,10 +337,10 @@ struct exchange *files_exchange(const struct files *files)
 {
     static const struct exchange_ops ops = {transfer_read, transfer_write, transfer_room,
                                             transfer_close};
-    struct transfer *transfer = malloc(sizeof *transfer);
+    struct file_transfer *transfer = malloc(sizeof *transfer);
     if (!transfer)
         return NULL;
-    *transfer = (struct transfer){.exchange.ops = &ops, .files = files};
+    *transfer = (struct file_transfer){.exchange.ops = &ops, .files = files};
     /* Work in the pool may outlast the owner, and so the owner's hold on the configuration. */
     config_hold(files->config);
     return &transfer->exchange;

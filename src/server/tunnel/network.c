@@ -21,7 +21,7 @@ struct network {
     struct list members;
 };
 
-struct member {
+struct network_member {
     struct pipe pipe;
     struct network *network;
     union address address;
@@ -42,12 +42,12 @@ static struct list networks;
 /* ---- The device ---- */
 
 /* Also counts the members before it, or all. */
-static struct member *find_member(struct network *network, const union address *address,
-                                  size_t *count)
+static struct network_member *find_member(struct network *network, const union address *address,
+                                          size_t *count)
 {
     *count = 0;
     LIST_EACH (link, &network->members) {
-        struct member *member = CONTAINER_OF(link, struct member, link);
+        struct network_member *member = CONTAINER_OF(link, struct network_member, link);
         if (address_equal(&member->address, address))
             return member;
         ++*count;
@@ -63,7 +63,7 @@ static void route(struct network *network, struct span frame)
     if (!packet_addresses(span_after(frame, 2), &source, &destination))
         return;
     pthread_mutex_lock(&network->lock);
-    struct member *member = find_member(network, &destination, &count);
+    struct network_member *member = find_member(network, &destination, &count);
     if (member && buf_len(&member->queue) + frame.len <= NETWORK_QUEUE_BYTES) {
         buf_put(&member->queue, frame);
         if (member->queue.failed)
@@ -159,14 +159,14 @@ void network_release(struct network *network)
 
 /* ---- A client, on its worker ---- */
 
-static struct member *member_of(struct pipe *pipe)
+static struct network_member *member_of(struct pipe *pipe)
 {
-    return CONTAINER_OF(pipe, struct member, pipe);
+    return CONTAINER_OF(pipe, struct network_member, pipe);
 }
 
 static enum io member_room(struct pipe *pipe)
 {
-    struct member *member = member_of(pipe);
+    struct network_member *member = member_of(pipe);
     pthread_mutex_lock(&member->network->lock);
     if (!list_linked(&member->link))
         error_set(&pipe->error, CHECK_CONNECTION, "a newer connection has taken the address over");
@@ -176,7 +176,7 @@ static enum io member_room(struct pipe *pipe)
 
 static enum io member_read(struct pipe *pipe, uint8_t *into, size_t size, size_t *got)
 {
-    struct member *member = member_of(pipe);
+    struct network_member *member = member_of(pipe);
     if (!buf_len(&member->leaving)) {
         pthread_mutex_lock(&member->network->lock);
         member->leaving = buf_take(&member->queue);
@@ -193,7 +193,7 @@ static enum io member_read(struct pipe *pipe, uint8_t *into, size_t size, size_t
 
 static void member_write(struct pipe *pipe, struct span bytes)
 {
-    struct member *member = member_of(pipe);
+    struct network_member *member = member_of(pipe);
     buf_put(&member->arriving, bytes);
     if (member->arriving.failed)
         fail_memory(&pipe->error);
@@ -215,7 +215,7 @@ static void free_member(uv_handle_t *bell)
 static void member_close(struct pipe *pipe, bool clean)
 {
     (void)clean;
-    struct member *member = member_of(pipe);
+    struct network_member *member = member_of(pipe);
     pthread_mutex_lock(&member->network->lock);
     list_remove(&member->link);
     pthread_mutex_unlock(&member->network->lock);
@@ -230,14 +230,14 @@ static const struct pipe_ops member_ops = {member_read,     member_write, member
 
 static void on_bell(uv_async_t *bell)
 {
-    task_wake(((struct member *)bell->data)->pipe.owner);
+    task_wake(((struct network_member *)bell->data)->pipe.owner);
 }
 
-static bool admit(struct network *network, struct member *member, struct error *error)
+static bool admit(struct network *network, struct network_member *member, struct error *error)
 {
     char text[ADDRESS_TEXT_SIZE];
     size_t count;
-    struct member *holder = find_member(network, &member->address, &count);
+    struct network_member *holder = find_member(network, &member->address, &count);
     if (holder && memcmp(holder->key, member->key, sizeof member->key) != 0)
         return fail(error, CHECK_CLIENT_CERTIFICATE, "another client has the address %s",
                     address_host_text(&member->address, text));
@@ -262,7 +262,7 @@ struct pipe *network_join(struct network *network, const union address *address,
                   address_host_text(address, text));
         return NULL;
     }
-    struct member *member = calloc(1, sizeof *member);
+    struct network_member *member = calloc(1, sizeof *member);
     if (!member || uv_async_init(loop_uv(), &member->bell, on_bell) < 0) {
         free(member);
         fail_memory(error);

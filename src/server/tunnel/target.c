@@ -128,7 +128,7 @@ static const struct exchange_ops target_ops = {target_read, target_write, target
                                                target_close};
 
 struct exchange *target_exchange(const struct host_port *where, const struct tunnel_rules *rules,
-                                 const struct visit *visit, unsigned *status)
+                                 const struct inbound *inbound, unsigned *status)
 {
     struct target *target = calloc(1, sizeof *target);
     if (!target)
@@ -141,8 +141,8 @@ struct exchange *target_exchange(const struct host_port *where, const struct tun
     struct dial_target dial = {.where = *where,
                                .allows = rules ? allows : NULL,
                                .context = target,
-                               .announced = visit_announced(visit),
-                               .timeout_ms = visit->settings->connect_ms};
+                               .announced = inbound_announced(inbound),
+                               .timeout_ms = inbound->settings->connect_ms};
     if (rules && !rules_may_allow(rules, where))
         refuse(target, NULL, &target->exchange.error);
     else if (!(target->dial = dial_start(&dial, &target->task)))

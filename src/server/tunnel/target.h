@@ -9,4 +9,4 @@
  * sets `*status` to the answer that the client should get. `rules` and `status` must outlive the
  * exchange. NULL for lack of memory. */
 struct exchange *target_exchange(const struct host_port *where, const struct tunnel_rules *rules,
-                                 const struct visit *visit, unsigned *status);
+                                 const struct inbound *inbound, unsigned *status);

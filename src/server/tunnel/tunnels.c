@@ -86,11 +86,11 @@ static bool asks_for_packets(struct span authority, union address *address)
            address_of(host, 0, address);
 }
 
-static bool join(const struct tunnels *tunnels, const struct visit *visit,
+static bool join(const struct tunnels *tunnels, const struct inbound *inbound,
                  const union address *address, struct request *request, struct exchange **answer,
                  struct error *error)
 {
-    const struct identity *client = path_client(visit->path);
+    const struct identity *client = path_client(inbound->path);
     request->status = 403;
     if (!tunnels || !tunnels->network)
         return fail(error, CHECK_ROUTE, "the site has no tun");
@@ -107,8 +107,8 @@ static bool join(const struct tunnels *tunnels, const struct visit *visit,
     return *answer || fail_memory(error);
 }
 
-static bool reach(const struct tunnels *tunnels, const struct visit *visit, struct request *request,
-                  struct exchange **answer, struct error *error)
+static bool reach(const struct tunnels *tunnels, const struct inbound *inbound,
+                  struct request *request, struct exchange **answer, struct error *error)
 {
     static const struct tunnel_rules nothing;
     const struct tunnel_rules *rules = tunnels ? &tunnels->rules : &nothing;
@@ -120,16 +120,16 @@ static bool reach(const struct tunnels *tunnels, const struct visit *visit, stru
         request->status = 400;
         return fail(error, CHECK_PROTOCOL, "the target of CONNECT: %s", error->message);
     }
-    *answer = target_exchange(&where, rules, visit, &request->status);
+    *answer = target_exchange(&where, rules, inbound, &request->status);
     return *answer || fail_memory(error);
 }
 
-enum io tunnels_answer(const struct tunnels *tunnels, const struct visit *visit,
+enum io tunnels_answer(const struct tunnels *tunnels, const struct inbound *inbound,
                        struct request *request, struct exchange **answer, struct error *error)
 {
     union address address;
     bool ok = asks_for_packets(request->head.authority, &address)
-                  ? join(tunnels, visit, &address, request, answer, error)
-                  : reach(tunnels, visit, request, answer, error);
+                  ? join(tunnels, inbound, &address, request, answer, error)
+                  : reach(tunnels, inbound, request, answer, error);
     return ok ? IO_OK : IO_FAILED;
 }

@@ -16,6 +16,6 @@ MUST_CHECK bool tunnels_start(struct tunnels *tunnels, struct error *error);
 bool tunnels_have_backend(const struct tunnels *tunnels);
 
 /* As `open` of struct forwarder_ops, for a CONNECT. */
-MUST_CHECK enum io tunnels_answer(const struct tunnels *tunnels, const struct visit *visit,
+MUST_CHECK enum io tunnels_answer(const struct tunnels *tunnels, const struct inbound *inbound,
                                   struct request *request, struct exchange **answer,
                                   struct error *error);

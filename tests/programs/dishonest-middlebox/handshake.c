@@ -126,7 +126,7 @@ static bool relay_confirm(struct cheat *cheat, struct middlebox_handshake *hands
 {
     struct buf confirm = {0};
     enum io io;
-    AWAIT(io, prelude_read(cheat->client, MESSAGE_CONFIRM, &confirm, &cheat->error));
+    AWAIT(io, handshake_io_read(cheat->client, MESSAGE_CONFIRM, &confirm, &cheat->error));
     bool ok = io == IO_OK && middlebox_handshake_finish(handshake, buf_span(&confirm), NULL,
                                                         &cheat->outcome, &cheat->error);
     if (ok)

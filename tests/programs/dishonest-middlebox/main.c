@@ -57,11 +57,11 @@ static bool configure(struct cheat *cheat, char **argv)
 
 static void split(struct cheat *cheat)
 {
-    struct joint joint = {.pipes = {cheat->client, cheat->server}};
+    struct pipe_relay relay = {.pipes = {cheat->client, cheat->server}};
     cheat->client = cheat->server = NULL;
-    while (joint_run(&joint, &cheat->error) == IO_WAIT)
+    while (pipe_relay_run(&relay, &cheat->error) == IO_WAIT)
         run_one_turn();
-    joint_close(&joint);
+    pipe_relay_close(&relay);
 }
 
 int main(int argc, char **argv)

@@ -145,9 +145,9 @@ static void stuff_end(struct flow *flow, const struct record *record)
     replace(flow, record, payload, record->end, false);
 }
 
-static struct entry last_entry(struct span log)
+static struct log_entry last_entry(struct span log)
 {
-    struct entry entry = {0};
+    struct log_entry entry = {0};
     for (struct reader reader = reader_of(log); reader_more(&reader);)
         must(entry_read(&reader, &entry));
     return entry;
@@ -165,7 +165,7 @@ static void lie_in_undo(struct flow *flow, const struct record *record)
     struct part part = record_part(record);
     part.payload = buf_span(&payload);
     struct buf truth = seal(flow, part);
-    struct entry entry = last_entry(unseal(&truth).log);
+    struct log_entry entry = last_entry(unseal(&truth).log);
     uint8_t delete_via[3];
     memcpy(delete_via, entry.undo.data, sizeof delete_via);
     delete_via[2]++;

@@ -14,14 +14,15 @@ enum {
 bool accepting_has_key(const struct tls_socket *socket)
 {
     const struct choices *choices = socket->choices;
-    return choices->credential_count || terms_lend_server_key(choices);
+    return choices->credential_count || socket_policy_lend_server_key(choices);
 }
 
 static int make_contexts(struct tls_socket *socket, struct error *error)
 {
     struct choices *choices = socket->choices;
     struct tls_policy policy;
-    if (!terms_for_accepting(choices, &policy, error) || !choices_settle(choices, &policy, error))
+    if (!socket_policy_for_accepting(choices, &policy, error) ||
+        !choices_settle(choices, &policy, error))
         return errno_of(error);
     if (!choices->credential_count)
         return deny(ENOKEY, error, CHECK_CONFIG,
@@ -129,7 +130,7 @@ static size_t key_for(const struct choices *choices, const char *name)
 static enum io greet(struct tls_socket *socket)
 {
     struct choices *choices = socket->choices;
-    struct pipe **pipe = &socket->joint.pipes[PEER];
+    struct pipe **pipe = &socket->relay.pipes[PEER];
     if (!*pipe && !tls_socket_attach(socket))
         return IO_FAILED;
     struct client_hello hello;
@@ -157,7 +158,7 @@ static enum io greet(struct tls_socket *socket)
 
 static enum io shake_hands(struct tls_socket *socket)
 {
-    struct pipe *pipe = socket->joint.pipes[PEER];
+    struct pipe *pipe = socket->relay.pipes[PEER];
     enum io result = tls_handshake(pipe);
     if (result == IO_FAILED)
         socket->error = pipe->error;
@@ -186,11 +187,11 @@ static void leave_listener(struct tls_socket *socket)
 static enum io offer(struct tls_socket *socket)
 {
     if (socket->listener) {
-        struct pipe *door = socket->listener->joint.pipes[PROGRAM];
+        struct pipe *control = socket->listener->relay.pipes[PROGRAM];
         struct span peer = span_of(&socket->status.peer, sizeof socket->status.peer);
-        enum io result = outlet_pass(door, peer, socket->offered);
+        enum io result = app_pipe_pass(control, peer, socket->offered);
         if (result == IO_FAILED)
-            socket->error = door->error;
+            socket->error = control->error;
         if (result != IO_OK)
             return result;
         leave_listener(socket);

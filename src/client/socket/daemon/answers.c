@@ -20,7 +20,7 @@ static int socket_option(int fd, int option)
 }
 
 static int open_socket(struct user *user, const struct caller *caller, int *tcp,
-                       enum upgrade upgrade, struct answer *answer, struct error *error)
+                       enum upgrade upgrade, struct call_answer *answer, struct error *error)
 {
     union address peer;
     int family = socket_option(*tcp, SO_DOMAIN);
@@ -41,7 +41,7 @@ static int open_socket(struct user *user, const struct caller *caller, int *tcp,
 }
 
 int answer_open(struct user *user, int line, int *tcp, const struct wire_header *header,
-                struct span value, struct answer *answer)
+                struct span value, struct call_answer *answer)
 {
     struct query query;
     struct caller caller;
@@ -70,7 +70,7 @@ static void tell_status(struct tls_socket *socket, bool take_error, struct buf *
         socket->status.error = 0;
 }
 
-static int lend_tcp(const struct tls_socket *socket, struct answer *answer)
+static int lend_tcp(const struct tls_socket *socket, struct call_answer *answer)
 {
     int tcp = tls_socket_tcp(socket);
     answer->fd = tcp >= 0 ? fcntl(tcp, F_DUPFD_CLOEXEC, 0) : -1;
@@ -168,8 +168,8 @@ static int set_option(struct tls_socket *socket, const struct query *query, stru
     return 0;
 }
 
-static int tell_route(struct tls_socket *socket, const struct query *query, struct answer *answer,
-                      struct error *error)
+static int tell_route(struct tls_socket *socket, const struct query *query,
+                      struct call_answer *answer, struct error *error)
 {
     if (!socket->name_was_set)
         memcpy(socket->name, query->name, NAME_SIZE);
@@ -196,14 +196,14 @@ static int start(struct tls_socket *socket, struct error *error)
         number = EINVAL;
     if (number)
         return number;
-    socket->ballast = outlet_waiting(socket->joint.pipes[PROGRAM]);
+    socket->ballast = app_pipe_waiting(socket->relay.pipes[PROGRAM]);
     socket->status.phase = PHASE_CONNECTING;
     return 0;
 }
 
 static int bind_lent(struct tls_socket *socket, const struct query *query, struct error *error)
 {
-    if (!terms_lend_port(socket->choices, query->port))
+    if (!socket_policy_lend_port(socket->choices, query->port))
         return deny(EACCES, error, CHECK_CONFIG,
                     "the program may not bind port %u, and the machine's policy does not lend it",
                     query->port);
@@ -221,7 +221,7 @@ static int too_late(const struct tls_socket *socket, enum call_type type)
     return status->phase == PHASE_CONNECTING ? EALREADY : EISCONN;
 }
 
-static int act(struct tls_socket *socket, const struct query *query, struct answer *answer,
+static int act(struct tls_socket *socket, const struct query *query, struct call_answer *answer,
                struct error *error)
 {
     bool listens_again = query->type == CALL_LISTEN && socket->state == SOCKET_LISTENING;
@@ -254,7 +254,7 @@ static int act(struct tls_socket *socket, const struct query *query, struct answ
 }
 
 int answer_call(struct tls_socket *socket, const struct wire_header *header, struct span value,
-                struct answer *answer)
+                struct call_answer *answer)
 {
     if (!socket)
         return ECONNRESET;

@@ -17,7 +17,7 @@ enum {
     READ_PER_TURN = 512 * 1024
 };
 
-struct outlet {
+struct app_pipe {
     struct pipe pipe;
     struct task task;
     struct edge edge;
@@ -27,129 +27,128 @@ struct outlet {
     bool shutdown_wanted, shutdown_done;
 };
 
-static struct outlet *outlet_of(struct pipe *pipe)
+static struct app_pipe *app_pipe_of(struct pipe *pipe)
 {
-    return CONTAINER_OF(pipe, struct outlet, pipe);
+    return CONTAINER_OF(pipe, struct app_pipe, pipe);
 }
 
-size_t outlet_waiting(struct pipe *outlet)
+size_t app_pipe_waiting(struct pipe *app)
 {
     int len;
-    return ioctl(outlet_of(outlet)->edge.fd, FIONREAD, &len) == 0 && len > 1 ? (size_t)len - 1 : 0;
+    return ioctl(app_pipe_of(app)->edge.fd, FIONREAD, &len) == 0 && len > 1 ? (size_t)len - 1 : 0;
 }
 
-void outlet_skip(struct pipe *outlet, size_t len)
+void app_pipe_skip(struct pipe *app, size_t len)
 {
     uint8_t discard[16 * 1024];
     for (ssize_t got = 1; len && got > 0; len -= got > 0 ? (size_t)got : 0)
-        got = recv(outlet_of(outlet)->edge.fd, discard, len < sizeof discard ? len : sizeof discard,
+        got = recv(app_pipe_of(app)->edge.fd, discard, len < sizeof discard ? len : sizeof discard,
                    MSG_DONTWAIT);
 }
 
-static enum io outlet_read(struct pipe *pipe, uint8_t *into, size_t size, size_t *got)
+static enum io app_pipe_read(struct pipe *pipe, uint8_t *into, size_t size, size_t *got)
 {
-    struct outlet *outlet = outlet_of(pipe);
-    if (outlet->read_this_turn >= READ_PER_TURN) {
-        task_wake(&outlet->task);
+    struct app_pipe *app = app_pipe_of(pipe);
+    if (app->read_this_turn >= READ_PER_TURN) {
+        task_wake(&app->task);
         return IO_WAIT;
     }
-    size_t len = outlet->edge.seen & EPOLLIN ? outlet_waiting(pipe) : 0;
-    if (!len && outlet->edge.seen & EPOLLRDHUP)
+    size_t len = app->edge.seen & EPOLLIN ? app_pipe_waiting(pipe) : 0;
+    if (!len && app->edge.seen & EPOLLRDHUP)
         return IO_END;
     if (!len) {
-        outlet->edge.seen &= ~(uint32_t)EPOLLIN;
+        app->edge.seen &= ~(uint32_t)EPOLLIN;
         return IO_WAIT;
     }
     len = len < size ? len : size;
     uint8_t seen_before;
     struct iovec parts[] = {{&seen_before, 1}, {into, len - 1}};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
-    if (recvmsg(outlet->edge.fd, &message, MSG_DONTWAIT) != (ssize_t)len ||
-        recv(outlet->edge.fd, into + len - 1, 1, MSG_PEEK | MSG_DONTWAIT) != 1) {
+    if (recvmsg(app->edge.fd, &message, MSG_DONTWAIT) != (ssize_t)len ||
+        recv(app->edge.fd, into + len - 1, 1, MSG_PEEK | MSG_DONTWAIT) != 1) {
         error_set(&pipe->error, CHECK_CONNECTION,
                   "the program sent urgent data or descriptors, which TLS cannot carry");
         return IO_FAILED;
     }
-    outlet->read_this_turn += len;
+    app->read_this_turn += len;
     *got = len;
     return IO_OK;
 }
 
 /* Returns how much is done with. */
-static size_t send_some(struct outlet *outlet, struct span bytes)
+static size_t send_some(struct app_pipe *app, struct span bytes)
 {
-    ssize_t sent = outlet->deaf
-                       ? 0
-                       : send(outlet->edge.fd, bytes.data, bytes.len, MSG_NOSIGNAL | MSG_DONTWAIT);
+    ssize_t sent =
+        app->deaf ? 0 : send(app->edge.fd, bytes.data, bytes.len, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent < 0 && (errno == EPIPE || errno == ECONNRESET))
-        outlet->deaf = true;
+        app->deaf = true;
     else if (sent < 0 && errno != EAGAIN)
-        outlet->queue.failed = true;
-    return outlet->deaf ? bytes.len : sent < 0 ? 0 : (size_t)sent;
+        app->queue.failed = true;
+    return app->deaf ? bytes.len : sent < 0 ? 0 : (size_t)sent;
 }
 
-static void flush(struct outlet *outlet)
+static void flush(struct app_pipe *app)
 {
-    if (outlet->queue.failed)
+    if (app->queue.failed)
         return;
-    if (buf_len(&outlet->queue))
-        buf_consume(&outlet->queue, send_some(outlet, buf_span(&outlet->queue)));
-    if (outlet->shutdown_wanted && !outlet->shutdown_done && !buf_len(&outlet->queue) &&
-        !(outlet->edge.seen & EPOLLHUP))
-        outlet->shutdown_done = shutdown(outlet->edge.fd, SHUT_WR) == 0;
+    if (buf_len(&app->queue))
+        buf_consume(&app->queue, send_some(app, buf_span(&app->queue)));
+    if (app->shutdown_wanted && !app->shutdown_done && !buf_len(&app->queue) &&
+        !(app->edge.seen & EPOLLHUP))
+        app->shutdown_done = shutdown(app->edge.fd, SHUT_WR) == 0;
 }
 
 static void run(struct task *task)
 {
-    struct outlet *outlet = CONTAINER_OF(task, struct outlet, task);
-    outlet->read_this_turn = 0;
-    flush(outlet);
-    task_wake(outlet->pipe.owner);
+    struct app_pipe *app = CONTAINER_OF(task, struct app_pipe, task);
+    app->read_this_turn = 0;
+    flush(app);
+    task_wake(app->pipe.owner);
 }
 
-static void outlet_write(struct pipe *pipe, struct span bytes)
+static void app_pipe_write(struct pipe *pipe, struct span bytes)
 {
-    struct outlet *outlet = outlet_of(pipe);
-    if (!buf_len(&outlet->queue) && !outlet->queue.failed)
-        bytes = span_after(bytes, send_some(outlet, bytes));
+    struct app_pipe *app = app_pipe_of(pipe);
+    if (!buf_len(&app->queue) && !app->queue.failed)
+        bytes = span_after(bytes, send_some(app, bytes));
     if (bytes.len)
-        buf_put(&outlet->queue, bytes);
+        buf_put(&app->queue, bytes);
 }
 
-static enum io outlet_room(struct pipe *pipe)
+static enum io app_pipe_room(struct pipe *pipe)
 {
-    struct outlet *outlet = outlet_of(pipe);
-    if (!outlet->queue.failed)
-        return buf_len(&outlet->queue) ? IO_WAIT : IO_OK;
+    struct app_pipe *app = app_pipe_of(pipe);
+    if (!app->queue.failed)
+        return buf_len(&app->queue) ? IO_WAIT : IO_OK;
     fail_memory(&pipe->error);
     return IO_FAILED;
 }
 
-static void outlet_shutdown(struct pipe *pipe)
+static void app_pipe_shutdown(struct pipe *pipe)
 {
-    outlet_of(pipe)->shutdown_wanted = true;
-    flush(outlet_of(pipe));
+    app_pipe_of(pipe)->shutdown_wanted = true;
+    flush(app_pipe_of(pipe));
 }
 
-static void outlet_close(struct pipe *pipe, bool clean)
+static void app_pipe_close(struct pipe *pipe, bool clean)
 {
-    struct outlet *outlet = outlet_of(pipe);
-    if (clean && !buf_len(&outlet->queue) && !outlet->queue.failed) {
-        shutdown(outlet->edge.fd, SHUT_RDWR);
-        outlet_skip(pipe, SIZE_MAX);
+    struct app_pipe *app = app_pipe_of(pipe);
+    if (clean && !buf_len(&app->queue) && !app->queue.failed) {
+        shutdown(app->edge.fd, SHUT_RDWR);
+        app_pipe_skip(pipe, SIZE_MAX);
     }
-    edge_forget(&outlet->edge);
-    close(outlet->edge.fd);
-    task_cancel(&outlet->task);
-    buf_clear(&outlet->queue);
-    free(outlet);
+    edge_forget(&app->edge);
+    close(app->edge.fd);
+    task_cancel(&app->task);
+    buf_clear(&app->queue);
+    free(app);
 }
 
-static const struct pipe_ops outlet_ops = {.read = outlet_read,
-                                           .write = outlet_write,
-                                           .room = outlet_room,
-                                           .shutdown = outlet_shutdown,
-                                           .close = outlet_close};
+static const struct pipe_ops app_pipe_ops = {.read = app_pipe_read,
+                                             .write = app_pipe_write,
+                                             .room = app_pipe_room,
+                                             .shutdown = app_pipe_shutdown,
+                                             .close = app_pipe_close};
 
 /* The name only tells the library that the descriptor is ours. It is random so that nobody can take
  * it first. */
@@ -168,55 +167,55 @@ static bool prepare(int program_end)
            send(program_end, "", 1, MSG_DONTWAIT) == 1;
 }
 
-struct pipe *outlet_new(int *program_end)
+struct pipe *app_pipe_new(int *program_end)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return NULL;
-    struct outlet *outlet = calloc(1, sizeof *outlet);
-    if (outlet && prepare(ends[1]) && edge_watch(&outlet->edge, ends[0], &outlet->task)) {
+    struct app_pipe *app = calloc(1, sizeof *app);
+    if (app && prepare(ends[1]) && edge_watch(&app->edge, ends[0], &app->task)) {
         ioctl(ends[0], FIONBIO, &(int){1});
-        outlet->pipe.ops = &outlet_ops;
-        outlet->task.run = run;
+        app->pipe.ops = &app_pipe_ops;
+        app->task.run = run;
         *program_end = ends[1];
-        return &outlet->pipe;
+        return &app->pipe;
     }
-    free(outlet);
+    free(app);
     close(ends[0]);
     close(ends[1]);
     return NULL;
 }
 
-enum io outlet_pass(struct pipe *outlet, struct span bytes, int fd)
+enum io app_pipe_pass(struct pipe *app, struct span bytes, int fd)
 {
-    if (wire_send(outlet_of(outlet)->edge.fd, bytes.data, bytes.len, fd) >= 0)
+    if (wire_send(app_pipe_of(app)->edge.fd, bytes.data, bytes.len, fd) >= 0)
         return IO_OK;
     if (errno == EAGAIN)
         return IO_WAIT;
-    error_set(&outlet->error, CHECK_CONNECTION, "cannot hand the connection to the program: %s",
+    error_set(&app->error, CHECK_CONNECTION, "cannot hand the connection to the program: %s",
               strerror(errno));
     return IO_FAILED;
 }
 
-bool outlet_refuse_input(struct pipe *outlet)
+bool app_pipe_refuse_input(struct pipe *app)
 {
-    shutdown(outlet_of(outlet)->edge.fd, SHUT_RD);
-    size_t waiting = outlet_waiting(outlet);
-    outlet_skip(outlet, waiting);
+    shutdown(app_pipe_of(app)->edge.fd, SHUT_RD);
+    size_t waiting = app_pipe_waiting(app);
+    app_pipe_skip(app, waiting);
     return waiting;
 }
 
-bool outlet_is_hung_up(struct pipe *outlet)
+bool app_pipe_is_hung_up(struct pipe *app)
 {
-    return outlet_of(outlet)->edge.seen & EPOLLHUP;
+    return app_pipe_of(app)->edge.seen & EPOLLHUP;
 }
 
-bool outlet_is_abandoned(struct pipe *outlet)
+bool app_pipe_is_abandoned(struct pipe *app)
 {
-    return outlet_is_hung_up(outlet) && !outlet_of(outlet)->shutdown_done;
+    return app_pipe_is_hung_up(app) && !app_pipe_of(app)->shutdown_done;
 }
 
-bool outlet_is_flushed(struct pipe *outlet)
+bool app_pipe_is_flushed(struct pipe *app)
 {
-    return !buf_len(&outlet_of(outlet)->queue) || outlet_of(outlet)->queue.failed;
+    return !buf_len(&app_pipe_of(app)->queue) || app_pipe_of(app)->queue.failed;
 }

@@ -19,7 +19,7 @@ enum call_state {
     AWAITING_HANG_UP,
 };
 
-struct call {
+struct daemon_call {
     struct list link;
     struct user *payer, *server;
     struct task task;
@@ -32,18 +32,18 @@ struct call {
     struct wire_header header;
     uint8_t *value; /* may hold a key */
     size_t got;
-    struct answer answer;
+    struct call_answer answer;
     struct buf output;
 };
 
 bool call_begin(int line, struct user *user, struct error *error)
 {
-    struct call *call =
+    struct daemon_call *call =
         atomic_load(&user->calls) < user->daemon->calls_max ? malloc(sizeof *call) : NULL;
     if (!call)
         return fail(error, CHECK_LIMIT, "user %u has %zu calls under way", user->uid,
                     atomic_load(&user->calls));
-    *call = (struct call){.payer = user, .line = line, .shown = -1, .answer.fd = -1};
+    *call = (struct daemon_call){.payer = user, .line = line, .shown = -1, .answer.fd = -1};
     atomic_fetch_add(&user->calls, 1);
     if (user_post(user, &call->link))
         return true;
@@ -54,7 +54,7 @@ bool call_begin(int line, struct user *user, struct error *error)
 
 void call_drop(struct list *link)
 {
-    struct call *call = CONTAINER_OF(link, struct call, link);
+    struct daemon_call *call = CONTAINER_OF(link, struct daemon_call, link);
     const int fds[] = {call->line, call->shown, call->answer.fd};
     for (size_t i = 0; i < COUNT_OF(fds); i++)
         if (fds[i] >= 0)
@@ -66,7 +66,7 @@ void call_drop(struct list *link)
     free(call);
 }
 
-static void leave_thread(struct call *call)
+static void leave_thread(struct daemon_call *call)
 {
     edge_forget(&call->edge);
     deadline_clear(&call->deadline);
@@ -76,7 +76,7 @@ static void leave_thread(struct call *call)
 
 static void end(struct resident *resident)
 {
-    struct call *call = CONTAINER_OF(resident, struct call, resident);
+    struct daemon_call *call = CONTAINER_OF(resident, struct daemon_call, resident);
     leave_thread(call);
     call_drop(&call->link);
 }
@@ -86,7 +86,7 @@ static enum io outcome(ssize_t result)
     return result > 0 ? IO_OK : result < 0 && errno == EAGAIN ? IO_WAIT : IO_END;
 }
 
-static enum io read_exactly(struct call *call, void *into, size_t len)
+static enum io read_exactly(struct daemon_call *call, void *into, size_t len)
 {
     while (call->got < len) {
         ssize_t got =
@@ -99,7 +99,7 @@ static enum io read_exactly(struct call *call, void *into, size_t len)
     return IO_OK;
 }
 
-static enum io reply(struct call *call, int number)
+static enum io reply(struct daemon_call *call, int number)
 {
     struct span value = number ? span_of(NULL, 0) : buf_span(&call->answer.value);
     struct wire_header header = {WIRE_VERSION, call->header.type, (uint32_t)number,
@@ -110,7 +110,7 @@ static enum io reply(struct call *call, int number)
     return call->output.failed || call->answer.value.failed ? IO_END : IO_OK;
 }
 
-static enum io read_header(struct call *call)
+static enum io read_header(struct daemon_call *call)
 {
     enum io result = read_exactly(call, &call->header, sizeof call->header);
     if (result != IO_OK)
@@ -129,7 +129,7 @@ static enum io read_header(struct call *call)
 
 /* IO_FAILED if the call has gone to another user's thread. That is how a server that has dropped
  * its privileges goes on using its sockets. */
-static enum io answer(struct call *call)
+static enum io answer(struct daemon_call *call)
 {
     struct user *owner = call->server;
     struct tls_socket *socket = tls_socket_find(call->shown, &owner);
@@ -146,7 +146,7 @@ static enum io answer(struct call *call)
                            : answer_call(socket, &call->header, value, &call->answer));
 }
 
-static enum io send_answer(struct call *call)
+static enum io send_answer(struct daemon_call *call)
 {
     struct span bytes = buf_span(&call->output);
     ssize_t sent = wire_send(call->line, bytes.data, bytes.len, call->answer.fd);
@@ -163,13 +163,13 @@ static enum io send_answer(struct call *call)
 
 /* A caller can shut its line down and leave the answer unread. A freed buffer still counts as one
  * byte while the kernel wakes us. */
-static bool is_taken(const struct call *call)
+static bool is_taken(const struct daemon_call *call)
 {
     int unread;
     return ioctl(call->line, SIOCOUTQ, &unread) < 0 || unread <= 1;
 }
 
-static enum io step(struct call *call)
+static enum io step(struct daemon_call *call)
 {
     enum io result;
     switch (call->state) {
@@ -195,7 +195,7 @@ static enum io step(struct call *call)
 
 static void run(struct task *task)
 {
-    struct call *call = CONTAINER_OF(task, struct call, task);
+    struct daemon_call *call = CONTAINER_OF(task, struct daemon_call, task);
     enum io result;
     do
         result = step(call);
@@ -206,7 +206,7 @@ static void run(struct task *task)
 
 void call_serve(struct list *link, struct user *user)
 {
-    struct call *call = CONTAINER_OF(link, struct call, link);
+    struct daemon_call *call = CONTAINER_OF(link, struct daemon_call, link);
     call->server = user;
     call->task.run = run;
     resident_join(&call->resident, end);

@@ -7,7 +7,7 @@
 #include "client/socket/daemon/user.h"
 
 enum {
-    CHOICE_CREDENTIALS_MAX = LOAN_KEYS_MAX
+    CHOICE_CREDENTIALS_MAX = DELEGATION_KEYS_MAX
 };
 
 struct choices {

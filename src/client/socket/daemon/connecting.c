@@ -6,8 +6,8 @@
 #include "client/socket/daemon/socket_policy.h"
 #include "common/http/tunnel.h"
 
-struct route {
-    struct approach approach;
+struct socket_route {
+    struct connect_plan plan;
     struct host_port tunnel; /* port 0 for ordinary TLS */
     struct credential *lent;
     struct opening *opening;
@@ -51,34 +51,34 @@ static bool approves(const void *context, const struct path *path, struct error 
 static bool tighten(struct tls_socket *socket, struct error *error)
 {
     const struct choices *choices = socket->choices;
-    struct approach *approach = &socket->route->approach;
-    if (!choices_settle(choices, &approach->policy.tls, error))
+    struct connect_plan *plan = &socket->route->plan;
+    if (!choices_settle(choices, &plan->policy.tls, error))
         return false;
     /* A listen() that failed may have left lent keys. */
     if (choices->credential_count && !choices->has_lent_keys)
-        approach->policy.credential = choices->credentials[0];
+        plan->policy.credential = choices->credentials[0];
     socket->guest = (struct tls_guest){.alpn = span_of(choices->alpn, choices->alpn_len),
                                        .resume_ms = choices->session_seconds * UINT64_C(1000)};
     if (socket->route->tunnel.port)
-        approach->policy.require_audit = true;
+        plan->policy.require_audit = true;
     else
-        approach->settings.guest = &socket->guest;
+        plan->settings.guest = &socket->guest;
     if (socket->upgrade)
-        approach->settings.proxy = NULL;
-    approach->settings.timeout_ms = 0;
-    socket->route->approves = approach->settings.approves;
-    socket->route->context = approach->settings.context;
-    approach->settings.approves = approves;
-    approach->settings.context = socket;
-    approach->settings.tls = user_context(socket->user, &approach->policy.tls, error);
+        plan->settings.proxy = NULL;
+    plan->settings.timeout_ms = 0;
+    socket->route->approves = plan->settings.approves;
+    socket->route->context = plan->settings.context;
+    plan->settings.approves = approves;
+    plan->settings.context = socket;
+    plan->settings.tls = user_context(socket->user, &plan->policy.tls, error);
     /* A second path was settled before any of this, and has to be the same client. */
-    struct second_approach *second = &approach->second;
-    second->settings.tls = approach->settings.tls;
-    second->policy.tls = approach->policy.tls;
-    second->policy.credential = approach->policy.credential;
+    struct second_plan *second = &plan->second;
+    second->settings.tls = plan->settings.tls;
+    second->policy.tls = plan->policy.tls;
+    second->policy.credential = plan->policy.credential;
     for (size_t i = 0; i < second->layers.count; i++)
-        second->layers.items[i].credential = approach->layers.items[i].credential;
-    return approach->settings.tls;
+        second->layers.items[i].credential = plan->layers.items[i].credential;
+    return plan->settings.tls;
 }
 
 int connecting_plan(struct tls_socket *socket, uint16_t port, struct error *error)
@@ -91,10 +91,10 @@ int connecting_plan(struct tls_socket *socket, uint16_t port, struct error *erro
     memcpy(origin.host, socket->name, NAME_SIZE);
     host_port_text(&origin, socket->target);
     connecting_clear(socket);
-    struct route *route = socket->route = calloc(1, sizeof *route);
+    struct socket_route *route = socket->route = calloc(1, sizeof *route);
     if ((route || fail_memory(error)) &&
-        terms_for_connecting(socket->choices, &origin, &route->approach, &route->tunnel,
-                             &route->lent, error) &&
+        socket_policy_for_connecting(socket->choices, &origin, &route->plan, &route->tunnel,
+                                     &route->lent, error) &&
         tighten(socket, error))
         return 0;
     connecting_clear(socket);
@@ -104,11 +104,11 @@ int connecting_plan(struct tls_socket *socket, uint16_t port, struct error *erro
 void connecting_route(const struct tls_socket *socket, const struct query *asked,
                       struct wire_route *route)
 {
-    const struct approach *approach = &socket->route->approach;
-    const struct opening_settings *settings = &approach->settings;
+    const struct connect_plan *plan = &socket->route->plan;
+    const struct opening_settings *settings = &plan->settings;
     struct dial_target hop = settings->proxy ? settings->proxy->hop : settings->first_hop;
-    bool direct = !settings->proxy && hop.where.port == approach->origin.port &&
-                  strcmp(hop.where.host, approach->origin.host) == 0;
+    bool direct = !settings->proxy && hop.where.port == plan->origin.port &&
+                  strcmp(hop.where.host, plan->origin.host) == 0;
     if (direct && !asked->name[0]) {
         hop.addresses = &asked->address;
         hop.address_count = 1;
@@ -148,17 +148,17 @@ static enum io await_tcp(struct tls_socket *socket)
     }
     if (number || !tls_socket_attach(socket))
         return IO_FAILED;
-    struct approach *approach = &socket->route->approach;
-    (approach->settings.proxy ? &approach->proxy.hop : &approach->settings.first_hop)->socket =
-        &socket->joint.pipes[PEER];
-    socket->route->opening = opening_start(&approach->settings, &socket->task);
+    struct connect_plan *plan = &socket->route->plan;
+    (plan->settings.proxy ? &plan->proxy.hop : &plan->settings.first_hop)->socket =
+        &socket->relay.pipes[PEER];
+    socket->route->opening = opening_start(&plan->settings, &socket->task);
     socket->state = SOCKET_OPENING;
     return socket->route->opening || fail_memory(&socket->error) ? IO_OK : IO_FAILED;
 }
 
 static enum io await_session(struct tls_socket *socket)
 {
-    struct route *route = socket->route;
+    struct socket_route *route = socket->route;
     struct session *session;
     enum io result = opening_poll(route->opening, &session, &socket->error);
     if (result != IO_WAIT && opening_path(route->opening))
@@ -167,9 +167,9 @@ static enum io await_session(struct tls_socket *socket)
         return result;
     /* Ordinary TLS is a raw session, whose one tunnel is the connection itself. */
     char target[HOST_PORT_TEXT_SIZE];
-    host_port_text(route->tunnel.port ? &route->tunnel : &route->approach.origin, target);
+    host_port_text(route->tunnel.port ? &route->tunnel : &route->plan.origin, target);
     struct pipe *pipe = opening_tunnel(session, target, span_of(NULL, 0), &socket->error);
-    if (!(socket->joint.pipes[PEER] = pipe))
+    if (!(socket->relay.pipes[PEER] = pipe))
         return IO_FAILED;
     pipe_watch(pipe, &socket->task);
     socket->tunnelled = true;
@@ -179,7 +179,7 @@ static enum io await_session(struct tls_socket *socket)
 
 static enum io await_tunnel(struct tls_socket *socket)
 {
-    struct pipe *pipe = socket->joint.pipes[PEER];
+    struct pipe *pipe = socket->relay.pipes[PEER];
     enum io result = tunnel_opened(pipe, NULL);
     if (result == IO_FAILED)
         socket->error = pipe->error;

@@ -3,7 +3,7 @@
 
 #include "client/socket/daemon/tls_socket.h"
 
-/* Settles the terms for the socket's name and `port`. Returns an errno value, or 0. */
+/* Settles the policy for the socket's name and `port`. Returns an errno value, or 0. */
 MUST_CHECK int connecting_plan(struct tls_socket *socket, uint16_t port, struct error *error);
 
 /* After that: where the library is to connect, for the address that the program gave. */

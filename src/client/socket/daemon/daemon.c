@@ -23,8 +23,8 @@ enum {
     PAGE_BYTES_MAX = 16 * 1024,
 };
 
-struct door {
-    struct daemon daemon;
+struct control_socket {
+    struct socket_daemon daemon;
     struct sockaddr_un address;
     int fd, signals;
     struct user *users[USERS_MAX];
@@ -37,7 +37,7 @@ static size_t at_most(rlim_t value, size_t limit)
 }
 
 /* Of a user's share, a quarter is for calls. */
-static void share_descriptors(struct daemon *daemon)
+static void share_descriptors(struct socket_daemon *daemon)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -62,22 +62,23 @@ static void remove_if_stale(const struct sockaddr_un *address)
 }
 
 /* Every user may call. The folder's permissions can narrow that. */
-static bool start_listening(struct door *door, struct error *error)
+static bool start_listening(struct control_socket *control, struct error *error)
 {
-    const char *path = door->daemon.options->socket;
+    const char *path = control->daemon.options->socket;
     path = path ? path : DAEMON_DEFAULT_PATH;
-    door->address.sun_family = AF_UNIX;
-    if (!span_to_text(span_text(path), door->address.sun_path, sizeof door->address.sun_path))
+    control->address.sun_family = AF_UNIX;
+    if (!span_to_text(span_text(path), control->address.sun_path, sizeof control->address.sun_path))
         return fail(error, CHECK_CONFIG, "--socket: a socket's path has at most %zu bytes",
-                    sizeof door->address.sun_path - 1);
-    remove_if_stale(&door->address);
+                    sizeof control->address.sun_path - 1);
+    remove_if_stale(&control->address);
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     mode_t mask = umask(0111);
-    bool ok = fd >= 0 && bind(fd, (struct sockaddr *)&door->address, sizeof door->address) == 0 &&
+    bool ok = fd >= 0 &&
+              bind(fd, (struct sockaddr *)&control->address, sizeof control->address) == 0 &&
               listen(fd, SOMAXCONN) == 0;
     umask(mask);
     if (ok) {
-        door->fd = fd;
+        control->fd = fd;
         log_event("listening", "%s", path);
         return true;
     }
@@ -91,73 +92,74 @@ static bool start_listening(struct door *door, struct error *error)
 }
 
 /* Before any thread starts, so that all of them block these. */
-static bool catch_signals(struct door *door, struct error *error)
+static bool catch_signals(struct control_socket *control, struct error *error)
 {
     sigset_t stop;
     sigemptyset(&stop);
     sigaddset(&stop, SIGTERM);
     sigaddset(&stop, SIGINT);
     pthread_sigmask(SIG_BLOCK, &stop, NULL);
-    door->signals = signalfd(-1, &stop, SFD_CLOEXEC);
-    return door->signals >= 0 ||
+    control->signals = signalfd(-1, &stop, SFD_CLOEXEC);
+    return control->signals >= 0 ||
            fail(error, CHECK_INTERNAL, "cannot catch signals: %s", strerror(errno));
 }
 
-static bool start(struct door *door, struct error *error)
+static bool start(struct control_socket *control, struct error *error)
 {
-    const struct options *options = door->daemon.options;
-    /* An outlet's unread byte pins one kernel buffer, which with larger pages is so large that the
-     * program's end would never be writable again. */
+    const struct options *options = control->daemon.options;
+    /* The unread byte of an app_pipe pins one kernel buffer, which with larger pages is so
+     * large that the program's end would never be writable again. */
     if (sysconf(_SC_PAGESIZE) > PAGE_BYTES_MAX)
         return fail(error, CHECK_CONFIG, "the daemon needs memory pages of at most %d KiB",
                     PAGE_BYTES_MAX / 1024);
-    share_descriptors(&door->daemon);
+    share_descriptors(&control->daemon);
     /* Each user gets its own; this one shows a bad file now. */
     struct connector *trial = connector_new(options, error);
     bool loads = trial;
     connector_free(trial);
-    return loads && catch_signals(door, error) &&
-           reporter_open(&door->daemon.reporter, options, error) &&
-           (!options_show_errors(options) || log_open(NULL, error)) && start_listening(door, error);
+    return loads && catch_signals(control, error) &&
+           reporter_open(&control->daemon.reporter, options, error) &&
+           (!options_show_errors(options) || log_open(NULL, error)) &&
+           start_listening(control, error);
 }
 
-static struct user *user_of(struct door *door, int line, struct error *error)
+static struct user *user_of(struct control_socket *control, int line, struct error *error)
 {
     struct ucred peer;
     if (getsockopt(line, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0) {
         error_set(error, CHECK_INTERNAL, "cannot identify a caller: %s", strerror(errno));
         return NULL;
     }
-    for (size_t i = 0; i < door->user_count; i++) {
-        if (door->users[i]->uid != peer.uid)
+    for (size_t i = 0; i < control->user_count; i++) {
+        if (control->users[i]->uid != peer.uid)
             continue;
-        if (!user_try_join(door->users[i]))
-            return door->users[i];
-        user_free(door->users[i]);
-        door->users[i] = door->users[--door->user_count];
+        if (!user_try_join(control->users[i]))
+            return control->users[i];
+        user_free(control->users[i]);
+        control->users[i] = control->users[--control->user_count];
         break;
     }
-    if (door->user_count == USERS_MAX) {
+    if (control->user_count == USERS_MAX) {
         error_set(error, CHECK_LIMIT, "user %u is refused: %d users have called", peer.uid,
                   USERS_MAX);
         return NULL;
     }
-    struct user *user = user_start(&door->daemon, peer.uid, error);
+    struct user *user = user_start(&control->daemon, peer.uid, error);
     if (user)
-        door->users[door->user_count++] = user;
+        control->users[control->user_count++] = user;
     return user;
 }
 
-static void take_call(struct door *door)
+static void take_call(struct control_socket *control)
 {
-    int line = accept4(door->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int line = accept4(control->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (line < 0) {
         if (errno != EAGAIN)
             poll(NULL, 0, SHORTAGE_PAUSE_MS);
         return;
     }
     struct error error;
-    struct user *user = user_of(door, line, &error);
+    struct user *user = user_of(control, line, &error);
     if (user && call_begin(line, user, &error))
         return;
     log_report(&(struct report){.error = &error}, false);
@@ -165,48 +167,48 @@ static void take_call(struct door *door)
     blocking_close(line);
 }
 
-static void serve(struct door *door)
+static void serve(struct control_socket *control)
 {
-    struct pollfd waits[] = {{door->fd, POLLIN, 0}, {door->signals, POLLIN, 0}};
+    struct pollfd waits[] = {{control->fd, POLLIN, 0}, {control->signals, POLLIN, 0}};
     uint64_t swept_at = ticket_clock();
     while (!waits[1].revents) {
         if (poll(waits, COUNT_OF(waits), TICKET_SWEEP_MS) > 0 && waits[0].revents)
-            take_call(door);
+            take_call(control);
         if (ticket_clock() - swept_at >= TICKET_SWEEP_MS)
             ticket_keys_sweep(swept_at = ticket_clock());
     }
 }
 
-static void stop(struct door *door)
+static void stop(struct control_socket *control)
 {
-    if (door->fd >= 0) {
-        unlink(door->address.sun_path);
-        blocking_close(door->fd);
+    if (control->fd >= 0) {
+        unlink(control->address.sun_path);
+        blocking_close(control->fd);
     }
-    for (size_t i = 0; i < door->user_count; i++)
-        user_stop(door->users[i]);
-    for (size_t i = 0; i < door->user_count; i++) {
-        if (!user_join(door->users[i])) {
+    for (size_t i = 0; i < control->user_count; i++)
+        user_stop(control->users[i]);
+    for (size_t i = 0; i < control->user_count; i++) {
+        if (!user_join(control->users[i])) {
             log_close();
             _exit(0);
         }
     }
-    for (size_t i = 0; i < door->user_count; i++)
-        user_free(door->users[i]);
-    if (door->signals >= 0)
-        close(door->signals);
-    reporter_close(&door->daemon.reporter);
+    for (size_t i = 0; i < control->user_count; i++)
+        user_free(control->users[i]);
+    if (control->signals >= 0)
+        close(control->signals);
+    reporter_close(&control->daemon.reporter);
     log_close();
 }
 
 int socket_daemon_run(const struct options *options)
 {
-    struct door door = {.daemon.options = options, .fd = -1, .signals = -1};
+    struct control_socket control = {.daemon.options = options, .fd = -1, .signals = -1};
     struct error error = {0};
-    if (start(&door, &error))
-        serve(&door);
+    if (start(&control, &error))
+        serve(&control);
     else
         failure_print(&error, NULL, NULL);
-    stop(&door);
+    stop(&control);
     return exit_status(error.check);
 }

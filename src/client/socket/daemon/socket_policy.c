@@ -29,12 +29,13 @@ static bool is_user(const char *name, uid_t uid)
 }
 
 /* NULL if nothing is lent to this caller. */
-static const struct loan *loan_of(const struct choices *choices, const struct demands *demands)
+static const struct delegation *delegation_of(const struct choices *choices,
+                                              const struct demands *demands)
 {
     const struct rule *rule = demands_first(demands, RULE_LEND);
-    for (size_t i = 0; rule && i < rule->loan->user_count; i++)
-        if (is_user(rule->loan->users[i], choices->caller.uid))
-            return rule->loan;
+    for (size_t i = 0; rule && i < rule->delegation->user_count; i++)
+        if (is_user(rule->delegation->users[i], choices->caller.uid))
+            return rule->delegation;
     return NULL;
 }
 
@@ -50,51 +51,53 @@ static struct credential *load_lent(const struct key_files *files, const struct 
 
 /* The certificates and the proxy's password in the daemon's own options are those of the user who
  * started it. The password would be written on a socket that the caller has connected. */
-static void withhold_own_secrets(const struct options *options, struct approach *approach)
+static void withhold_own_secrets(const struct options *options, struct connect_plan *plan)
 {
-    approach->proxy.fields = span_of(NULL, 0);
-    approach->policy.credential = NULL;
-    for (size_t i = 0; i < approach->layers.count; i++)
+    plan->proxy.fields = span_of(NULL, 0);
+    plan->policy.credential = NULL;
+    for (size_t i = 0; i < plan->layers.count; i++)
         for (size_t k = 0; k < options->layers.count; k++)
-            if (approach->layers.items[i].credential == options->layers.items[k].credential)
-                approach->layers.items[i].credential = NULL;
+            if (plan->layers.items[i].credential == options->layers.items[k].credential)
+                plan->layers.items[i].credential = NULL;
 }
 
-static bool find_tunnel(const struct demands *demands, const struct approach *approach,
+static bool find_tunnel(const struct demands *demands, const struct connect_plan *plan,
                         struct host_port *tunnel, struct error *error)
 {
     const struct rule *rule = demands_on(demands, RULE_TUNNEL);
     *tunnel = rule ? rule->address : (struct host_port){0};
-    if (rule || !approach->policy.require_audit)
+    if (rule || !plan->policy.require_audit)
         return true;
     error_set(error, CHECK_VERDICT,
               "an audit is required, but the policy names no `tunnel` for %s, so this would be "
               "ordinary TLS",
-              approach->origin.host);
+              plan->origin.host);
     rule = demands_against(demands, VERDICT_PLAIN);
     return rule && rule_cite(rule, error);
 }
 
-bool terms_for_connecting(const struct choices *choices, const struct host_port *origin,
-                          struct approach *approach, struct host_port *tunnel,
-                          struct credential **lent, struct error *error)
+bool socket_policy_for_connecting(const struct choices *choices, const struct host_port *origin,
+                                  struct connect_plan *plan, struct host_port *tunnel,
+                                  struct credential **lent, struct error *error)
 {
     struct destination destination = {.origin = *origin, .program = choices->caller.program};
     struct demands demands;
     if (!find_demands(choices, origin->host, &demands, error) ||
-        !connector_approach(choices->user->connector, &destination, approach, error) ||
-        !find_tunnel(&demands, approach, tunnel, error))
+        !connector_plan(choices->user->connector, &destination, plan, error) ||
+        !find_tunnel(&demands, plan, tunnel, error))
         return false;
     if (choices->caller.uid != geteuid())
-        withhold_own_secrets(choices->user->daemon->options, approach);
-    const struct loan *loan = choices->credential_count ? NULL : loan_of(choices, &demands);
-    if (!loan || !loan->client_key.key)
+        withhold_own_secrets(choices->user->daemon->options, plan);
+    const struct delegation *delegation =
+        choices->credential_count ? NULL : delegation_of(choices, &demands);
+    if (!delegation || !delegation->client_key.key)
         return true;
-    approach->policy.credential = *lent = load_lent(&loan->client_key, &demands, error);
+    plan->policy.credential = *lent = load_lent(&delegation->client_key, &demands, error);
     return *lent;
 }
 
-bool terms_for_accepting(struct choices *choices, struct tls_policy *policy, struct error *error)
+bool socket_policy_for_accepting(struct choices *choices, struct tls_policy *policy,
+                                 struct error *error)
 {
     struct demands demands;
     struct narrowers narrowers = {0};
@@ -103,39 +106,40 @@ bool terms_for_accepting(struct choices *choices, struct tls_policy *policy, str
     if (!find_demands(choices, "", &demands, error) || !demands_check_key_log(&demands, error) ||
         !parameters_narrow(&demands, policy, &changed, &narrowers, error))
         return false;
-    const struct loan *loan = choices->credential_count ? NULL : loan_of(choices, &demands);
-    for (size_t i = 0; loan && i < loan->server_key_count; i++) {
-        if (!(choices->credentials[i] = load_lent(&loan->server_keys[i], &demands, error))) {
+    const struct delegation *delegation =
+        choices->credential_count ? NULL : delegation_of(choices, &demands);
+    for (size_t i = 0; delegation && i < delegation->server_key_count; i++) {
+        if (!(choices->credentials[i] = load_lent(&delegation->server_keys[i], &demands, error))) {
             while (i--)
                 credential_free(choices->credentials[i]);
             return false;
         }
     }
-    if (loan) {
-        choices->credential_count = loan->server_key_count;
-        choices->has_lent_keys = loan->server_key_count;
+    if (delegation) {
+        choices->credential_count = delegation->server_key_count;
+        choices->has_lent_keys = delegation->server_key_count;
     }
     return true;
 }
 
-static const struct loan *listeners_loan(const struct choices *choices)
+static const struct delegation *listeners_delegation(const struct choices *choices)
 {
     struct demands demands;
     struct error ignored;
-    return find_demands(choices, "", &demands, &ignored) ? loan_of(choices, &demands) : NULL;
+    return find_demands(choices, "", &demands, &ignored) ? delegation_of(choices, &demands) : NULL;
 }
 
-bool terms_lend_server_key(const struct choices *choices)
+bool socket_policy_lend_server_key(const struct choices *choices)
 {
-    const struct loan *loan = listeners_loan(choices);
-    return loan && loan->server_key_count;
+    const struct delegation *delegation = listeners_delegation(choices);
+    return delegation && delegation->server_key_count;
 }
 
-bool terms_lend_port(const struct choices *choices, uint16_t port)
+bool socket_policy_lend_port(const struct choices *choices, uint16_t port)
 {
-    const struct loan *loan = listeners_loan(choices);
-    for (size_t i = 0; loan && i < loan->port_count; i++)
-        if (loan->ports[i] == port)
+    const struct delegation *delegation = listeners_delegation(choices);
+    for (size_t i = 0; delegation && i < delegation->port_count; i++)
+        if (delegation->ports[i] == port)
             return true;
     return false;
 }

@@ -5,13 +5,14 @@
 
 /* `tunnel` gets the target, or port 0 for ordinary TLS. A lent key goes to `*lent`, which the
  * caller frees whatever the result. */
-MUST_CHECK bool terms_for_connecting(const struct choices *choices, const struct host_port *origin,
-                                     struct approach *approach, struct host_port *tunnel,
-                                     struct credential **lent, struct error *error);
+MUST_CHECK bool socket_policy_for_connecting(const struct choices *choices,
+                                             const struct host_port *origin,
+                                             struct connect_plan *plan, struct host_port *tunnel,
+                                             struct credential **lent, struct error *error);
 
 /* If the program has set no key, this adds the lent ones to its choices. */
-MUST_CHECK bool terms_for_accepting(struct choices *choices, struct tls_policy *policy,
-                                    struct error *error);
+MUST_CHECK bool socket_policy_for_accepting(struct choices *choices, struct tls_policy *policy,
+                                            struct error *error);
 
-bool terms_lend_server_key(const struct choices *choices);
-bool terms_lend_port(const struct choices *choices, uint16_t port);
+bool socket_policy_lend_server_key(const struct choices *choices);
+bool socket_policy_lend_port(const struct choices *choices, uint16_t port);

@@ -66,14 +66,14 @@ int errno_of(const struct error *error)
 
 static struct report report_of(const struct tls_socket *socket)
 {
-    struct pipe *tunnel = socket->tunnelled ? socket->joint.pipes[PEER] : NULL;
+    struct pipe *tunnel = socket->tunnelled ? socket->relay.pipes[PEER] : NULL;
     return (struct report){
         .peer = socket->caller,
         .method = span_text(socket->accepting ? "ACCEPT" : "CONNECT"),
         .url = span_text(socket->target),
         .path = socket->path,
         .findings = tunnel ? exchange_findings(tunnel_exchange(tunnel)) : NULL,
-        .bytes = socket->joint.bytes[PEER],
+        .bytes = socket->relay.bytes[PEER],
         .error = socket->error.check ? &socket->error : NULL,
     };
 }
@@ -89,7 +89,7 @@ void tls_socket_write_report(const struct tls_socket *socket, struct buf *out)
 
 static void file_report(struct tls_socket *socket)
 {
-    const struct daemon *daemon = socket->user->daemon;
+    const struct socket_daemon *daemon = socket->user->daemon;
     struct report report = report_of(socket);
     struct error error;
     report_write(&socket->report, &report);
@@ -119,7 +119,7 @@ bool tls_socket_attach(struct tls_socket *socket)
     getsockname(socket->tcp, &status->local.any, &(socklen_t){sizeof status->local});
     getpeername(socket->tcp, &status->peer.any, &(socklen_t){sizeof status->peer});
     edge_forget(&socket->edge);
-    struct pipe *pipe = socket->joint.pipes[PEER] = socket_pipe(socket->tcp, &socket->error);
+    struct pipe *pipe = socket->relay.pipes[PEER] = socket_pipe(socket->tcp, &socket->error);
     if (!pipe) {
         socket->tcp = -1;
         return false;
@@ -132,22 +132,22 @@ bool tls_socket_attach(struct tls_socket *socket)
 void tls_socket_join(struct tls_socket *socket)
 {
     deadline_clear(&socket->deadline);
-    outlet_skip(socket->joint.pipes[PROGRAM], socket->ballast);
+    app_pipe_skip(socket->relay.pipes[PROGRAM], socket->ballast);
     socket->status.phase = PHASE_CONNECTED;
     socket->state = SOCKET_JOINED;
 }
 
 static enum io carry(struct tls_socket *socket)
 {
-    struct joint *joint = &socket->joint;
-    enum io result = joint_run(joint, &socket->error);
-    if (result != IO_WAIT || !outlet_is_hung_up(joint->pipes[PROGRAM]))
+    struct pipe_relay *relay = &socket->relay;
+    enum io result = pipe_relay_run(relay, &socket->error);
+    if (result != IO_WAIT || !app_pipe_is_hung_up(relay->pipes[PROGRAM]))
         return result;
-    if (joint->ended[PROGRAM])
+    if (relay->ended[PROGRAM])
         return IO_END;
-    if (!socket->deadline.task || joint->bytes[PROGRAM] != socket->sent_before)
+    if (!socket->deadline.task || relay->bytes[PROGRAM] != socket->sent_before)
         deadline_set(&socket->deadline, &socket->task, ABANDONED_STALL_MS);
-    socket->sent_before = joint->bytes[PROGRAM];
+    socket->sent_before = relay->bytes[PROGRAM];
     return IO_WAIT;
 }
 
@@ -156,7 +156,7 @@ static enum io step(struct tls_socket *socket)
 {
     if (socket->state == SOCKET_JOINED)
         return carry(socket);
-    if (outlet_is_hung_up(socket->joint.pipes[PROGRAM]))
+    if (app_pipe_is_hung_up(socket->relay.pipes[PROGRAM]))
         return IO_END;
     if (socket->state == SOCKET_FRESH)
         return IO_WAIT;
@@ -174,8 +174,8 @@ static void leave_peer(struct tls_socket *socket)
         file_report(socket);
     if (status->phase != PHASE_CONNECTED)
         status->phase = PHASE_FAILED;
-    (socket->joint.ended[PROGRAM] ? pipe_close : pipe_abort)(socket->joint.pipes[PEER]);
-    socket->joint.pipes[PEER] = NULL;
+    (socket->relay.ended[PROGRAM] ? pipe_close : pipe_abort)(socket->relay.pipes[PEER]);
+    socket->relay.pipes[PEER] = NULL;
     connecting_clear(socket);
     accepting_clear(socket);
     edge_forget(&socket->edge);
@@ -184,19 +184,19 @@ static void leave_peer(struct tls_socket *socket)
         socket->tcp = -1;
     }
     deadline_clear(&socket->deadline);
-    struct pipe *outlet = socket->joint.pipes[PROGRAM];
-    if (socket->state == SOCKET_JOINED && !outlet_is_hung_up(outlet) && outlet_refuse_input(outlet))
+    struct pipe *app = socket->relay.pipes[PROGRAM];
+    if (socket->state == SOCKET_JOINED && !app_pipe_is_hung_up(app) && app_pipe_refuse_input(app))
         deadline_set(&socket->deadline, &socket->task, WRITER_WAKING_MS);
     socket->state = SOCKET_FLUSHING;
 }
 
 static void leave_program(struct tls_socket *socket)
 {
-    struct pipe *outlet = socket->joint.pipes[PROGRAM];
+    struct pipe *app = socket->relay.pipes[PROGRAM];
     deadline_clear(&socket->deadline);
-    socket->abandoned |= outlet_is_abandoned(outlet);
-    (socket->joint.ended[PEER] ? pipe_close : pipe_abort)(outlet);
-    socket->joint.pipes[PROGRAM] = NULL;
+    socket->abandoned |= app_pipe_is_abandoned(app);
+    (socket->relay.ended[PEER] ? pipe_close : pipe_abort)(app);
+    socket->relay.pipes[PROGRAM] = NULL;
     socket->state = SOCKET_LINGERING;
 }
 
@@ -250,7 +250,7 @@ static void run(struct task *task)
                                                        : "during the handshake");
         leave_peer(socket);
     }
-    if (socket->state == SOCKET_FLUSHING && outlet_is_flushed(socket->joint.pipes[PROGRAM]) &&
+    if (socket->state == SOCKET_FLUSHING && app_pipe_is_flushed(socket->relay.pipes[PROGRAM]) &&
         (!socket->deadline.task || socket->deadline.passed))
         leave_program(socket);
     if (socket->state == SOCKET_LINGERING && !socket->tracker.pipe)
@@ -282,8 +282,8 @@ struct tls_socket *tls_socket_new(struct choices *choices, int tcp, int *program
     struct user *user = choices->user;
     bool allowed = user->sockets < user->daemon->sockets_max;
     struct tls_socket *socket = allowed ? calloc(1, sizeof *socket) : NULL;
-    struct pipe *outlet = socket ? outlet_new(program_end) : NULL;
-    if (!outlet) {
+    struct pipe *app = socket ? app_pipe_new(program_end) : NULL;
+    if (!app) {
         if (allowed)
             error_set(error, CHECK_LIMIT, "cannot make a socket: %s", strerror(errno));
         else
@@ -298,7 +298,7 @@ struct tls_socket *tls_socket_new(struct choices *choices, int tcp, int *program
                                   .cookie = cookie_of(*program_end),
                                   .choices = choices,
                                   .tcp = tcp,
-                                  .joint.pipes[PROGRAM] = outlet,
+                                  .relay.pipes[PROGRAM] = app,
                                   .offered = -1};
     const struct caller *caller = &choices->caller;
     snprintf(socket->caller, sizeof socket->caller, "uid %u pid %d %.200s", caller->uid,
@@ -306,7 +306,7 @@ struct tls_socket *tls_socket_new(struct choices *choices, int tcp, int *program
     getsockname(tcp, &socket->status.local.any, &(socklen_t){sizeof socket->status.local});
     /* Records are already batched. */
     setsockopt(tcp, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    pipe_watch(outlet, &socket->task);
+    pipe_watch(app, &socket->task);
     user->sockets++;
     list_append(&user->open, &socket->link);
     pthread_mutex_lock(&registry_lock);

@@ -10,7 +10,7 @@
 enum {
     ACCEPT_HANDSHAKE_MS = 10 * 1000,
     ABANDONED_STALL_MS = 60 * 1000, /* after close(): how long the peer may take nothing */
-    WRITER_WAKING_MS = 200,         /* see outlet_refuse_input() */
+    WRITER_WAKING_MS = 200,         /* see app_pipe_refuse_input() */
     LISTENER_PENDING_MAX = 1024,    /* connections in their handshake */
     CALLER_TEXT_SIZE = 256,
 };
@@ -51,11 +51,11 @@ struct tls_socket {
     int tcp;                       /* ours to close until it is a pipe; then see `tracker` */
     struct edge edge;              /* of `tcp`, until then */
     struct socket_tracker tracker; /* its task is set once it is a pipe */
-    struct joint joint;            /* PEER and PROGRAM */
+    struct pipe_relay relay;       /* PEER and PROGRAM */
     uint64_t sent_before;
     bool abandoned;
 
-    struct route *route; /* connecting.c */
+    struct socket_route *route; /* connecting.c */
     size_t ballast;
 
     struct tls_socket *listener; /* accepting.c */

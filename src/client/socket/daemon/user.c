@@ -65,7 +65,7 @@ static void *serve(void *argument)
     return NULL;
 }
 
-struct user *user_start(const struct daemon *daemon, uid_t uid, struct error *error)
+struct user *user_start(const struct socket_daemon *daemon, uid_t uid, struct error *error)
 {
     struct user *user = calloc(1, sizeof *user);
     if (!user) {

@@ -20,14 +20,14 @@ enum {
 };
 
 /* What all users share. It does not change while they run. */
-struct daemon {
+struct socket_daemon {
     const struct options *options;
     struct reporter reporter;
     size_t sockets_max, calls_max; /* for each user */
 };
 
 struct user {
-    const struct daemon *daemon;
+    const struct socket_daemon *daemon;
     uid_t uid;
     atomic_size_t calls;
 
@@ -48,7 +48,7 @@ struct user {
 };
 
 /* NULL on failure. */
-struct user *user_start(const struct daemon *daemon, uid_t uid, struct error *error);
+struct user *user_start(const struct socket_daemon *daemon, uid_t uid, struct error *error);
 
 /* From any thread: gives the user a call, by its `link`, unless it is stopping. */
 MUST_CHECK bool user_post(struct user *user, struct list *call);

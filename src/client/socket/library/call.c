@@ -96,7 +96,7 @@ static int receive_all(int line, void *into, size_t len, int *fd)
     return 0;
 }
 
-static int converse(int line, int fd, struct call *call, int *given)
+static int converse(int line, int fd, struct library_call *call, int *given)
 {
     struct wire_header header = {WIRE_VERSION, call->type, call->number, (uint32_t)call->len};
     if (send_all(line, &header, sizeof header, fd) < 0 ||
@@ -111,7 +111,7 @@ static int converse(int line, int fd, struct call *call, int *given)
                                 : receive_all(line, call->answer, header.length, given);
 }
 
-int call_daemon(int fd, struct call *call)
+int call_daemon(int fd, struct library_call *call)
 {
     if (call->len > WIRE_VALUE_MAX)
         return fail_with(EMSGSIZE);
@@ -125,16 +125,16 @@ int call_daemon(int fd, struct call *call)
 
 int ask_status(int fd, bool take_error, struct wire_status *status)
 {
-    return call_daemon(fd, &(struct call){.type = CALL_STATUS,
-                                          .number = take_error,
-                                          .answer = status,
-                                          .answer_len = sizeof *status});
+    return call_daemon(fd, &(struct library_call){.type = CALL_STATUS,
+                                                  .number = take_error,
+                                                  .answer = status,
+                                                  .answer_len = sizeof *status});
 }
 
 int borrow_tcp(int fd)
 {
     int tcp;
-    if (call_daemon(fd, &(struct call){.type = CALL_BORROW, .given = &tcp}) == 0)
+    if (call_daemon(fd, &(struct library_call){.type = CALL_BORROW, .given = &tcp}) == 0)
         return tcp;
     /* Programs set options on connections that have just ended, and expect that to work. */
     struct wire_status status = {0};

@@ -40,7 +40,7 @@ static int start_handshake(int fd)
     /* If that does not fit, the descriptor is not writable as it is. */
     if (send(fd, ballast, sizeof ballast, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 && errno != EAGAIN)
         return -1;
-    if (call_daemon(fd, &(struct call){.type = CALL_START}) < 0)
+    if (call_daemon(fd, &(struct library_call){.type = CALL_START}) < 0)
         return -1;
     return blocks(fd) ? await_handshake(fd) : fail_with(EINPROGRESS);
 }
@@ -105,12 +105,12 @@ int tls_connect(int fd, const struct sockaddr *address, socklen_t len)
         return fail_with(EFAULT);
     int tcp;
     struct wire_route route;
-    if (call_daemon(fd, &(struct call){.type = CALL_ROUTE,
-                                       .value = address,
-                                       .len = len,
-                                       .answer = &route,
-                                       .answer_len = sizeof route,
-                                       .given = &tcp}) < 0 ||
+    if (call_daemon(fd, &(struct library_call){.type = CALL_ROUTE,
+                                               .value = address,
+                                               .len = len,
+                                               .answer = &route,
+                                               .answer_len = sizeof route,
+                                               .given = &tcp}) < 0 ||
         close_after(tcp, dial(tcp, &route, blocks(fd))) < 0)
         return -1;
     return start_handshake(fd);
@@ -138,9 +138,9 @@ int upgrade(int fd, const char *name, socklen_t len)
     int own, status_flags = fcntl(fd, F_GETFL);
     if (is_tls_socket(fd))
         return fail_with(EISCONN);
-    if (call_daemon(fd, &(struct call){.type = CALL_OPEN,
-                                       .number = len ? UPGRADE_CLIENT : UPGRADE_SERVER,
-                                       .given = &own}) < 0)
+    if (call_daemon(fd, &(struct library_call){.type = CALL_OPEN,
+                                               .number = len ? UPGRADE_CLIENT : UPGRADE_SERVER,
+                                               .given = &own}) < 0)
         return -1;
     fcntl(own, F_SETFL, status_flags);
     copy_timeout(fd, own, SO_RCVTIMEO);

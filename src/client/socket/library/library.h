@@ -53,7 +53,7 @@ static inline int fail_with(int number)
 bool is_tls_socket(int fd);
 int close_after(int fd, int result);
 
-struct call {
+struct library_call {
     enum call_type type;
     uint32_t number;
     const void *value;
@@ -64,7 +64,7 @@ struct call {
     int *given; /* gets the descriptor, which is close-on-exec */
 };
 
-int call_daemon(int fd, struct call *call);
+int call_daemon(int fd, struct library_call *call);
 int ask_status(int fd, bool take_error, struct wire_status *status);
 
 /* The TCP socket under `fd`, for the caller to close. */

@@ -19,7 +19,8 @@ static bool stays_here(int level, int option)
 
 static int set_tls(int fd, int option, const void *value, size_t len)
 {
-    struct call call = {.type = CALL_SET, .number = (uint32_t)option, .value = value, .len = len};
+    struct library_call call = {
+        .type = CALL_SET, .number = (uint32_t)option, .value = value, .len = len};
     if (call_daemon(fd, &call) < 0)
         return -1;
     return option == TLS_REMOTE_HOSTNAME || option == TLS_PRIVATE_KEY ? continue_upgrade(fd) : 0;
@@ -49,10 +50,10 @@ static int set_from_file(int fd, int option, const char *name, size_t name_len)
 
 static bool names_file(int option, const void *value, size_t len)
 {
-    static const char armour[] = "-----BEGIN ";
+    static const char pem[] = "-----BEGIN ";
     return (option == TLS_TRUSTED_PEER_CERTIFICATES || option == TLS_CERTIFICATE_CHAIN ||
             option == TLS_PRIVATE_KEY) &&
-           len && !memmem(value, len, armour, strlen(armour));
+           len && !memmem(value, len, pem, strlen(pem));
 }
 
 int tls_setsockopt(int fd, int level, int option, const void *value, socklen_t len)
@@ -82,7 +83,7 @@ static int give_int(int number, void *value, socklen_t *len)
 
 static int get_tls(int fd, int option, void *value, socklen_t *len)
 {
-    struct call call = {
+    struct library_call call = {
         .type = CALL_GET, .number = (uint32_t)option, .answer = value, .answer_len = *len};
     if (option == TLS_SESSION_TTL && *len == sizeof(long))
         memset(value, 0, *len);

@@ -26,7 +26,7 @@ int tls_socket(int family, int type, int protocol)
         return libc()->socket(family, type, protocol);
     /* Made here, it belongs to the caller's network namespace, user and control group. */
     int fd, tcp = libc()->socket(family, SOCK_STREAM | FLAGS, 0);
-    if (tcp < 0 || call_daemon(tcp, &(struct call){.type = CALL_OPEN, .given = &fd}) < 0)
+    if (tcp < 0 || call_daemon(tcp, &(struct library_call){.type = CALL_OPEN, .given = &fd}) < 0)
         return close_after(tcp, -1);
     /* Under the lowest free number, as socket() promises. */
     return close_after(fd,
@@ -59,7 +59,7 @@ int tls_bind(int fd, const struct sockaddr *address, socklen_t len)
     result = close_after(tcp, libc()->bind(tcp, address, len));
     if (result == 0 || errno != EACCES)
         return result;
-    return call_daemon(fd, &(struct call){.type = CALL_BIND, .value = address, .len = len});
+    return call_daemon(fd, &(struct library_call){.type = CALL_BIND, .value = address, .len = len});
 }
 
 int tls_listen(int fd, int backlog)
@@ -67,7 +67,8 @@ int tls_listen(int fd, int backlog)
     int result = libc()->listen(fd, backlog);
     if (result == 0 || !is_tls_socket(fd))
         return result;
-    return call_daemon(fd, &(struct call){.type = CALL_LISTEN, .number = (uint32_t)backlog});
+    return call_daemon(fd,
+                       &(struct library_call){.type = CALL_LISTEN, .number = (uint32_t)backlog});
 }
 
 static int give_address(const union wire_address *address, struct sockaddr *into, socklen_t *len)

@@ -3,7 +3,7 @@
 #include "common/audit/record/record_log.h"
 
 /* Takes the fields back past every WRITE. `*sound` is false if an undo list does not fit. */
-static bool undo_all(struct history *history, struct findings *found, bool *sound,
+static bool undo_all(struct record_log *history, struct findings *found, bool *sound,
                      struct error *error)
 {
     for (size_t i = history->count; *sound && i-- > 1;) {
@@ -26,10 +26,10 @@ static bool undo_all(struct history *history, struct findings *found, bool *soun
 bool answer_write(struct buf *out, struct tagger *tagger, const struct record *record,
                   struct error *error)
 {
-    struct history history;
+    struct record_log history;
     struct findings found = {0};
     uint8_t digest[RECORD_DIGEST_SIZE] = {0};
-    bool sound = history_split(record->log, MIDDLEBOXES_MAX, &history);
+    bool sound = record_log_split(record->log, MIDDLEBOXES_MAX, &history);
     bool ok = fields_hash(tagger, record->payload, &history.fields, error) &&
               undo_all(&history, &found, &sound, error) &&
               (!sound || fields_digest(tagger, &history.fields, digest, error));

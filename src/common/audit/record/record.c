@@ -85,13 +85,13 @@ void record_reader_clear(struct record_reader *reader)
     *reader = (struct record_reader){0};
 }
 
-bool entry_read(struct reader *log, struct entry *entry)
+bool entry_read(struct reader *log, struct log_entry *entry)
 {
     struct span start = log->rest;
     uint64_t kind = read_uint(log, 1);
     if (kind < ENTRY_SOURCE || kind > ENTRY_WRITE)
         return false;
-    *entry = (struct entry){.kind = (enum entry_kind)kind};
+    *entry = (struct log_entry){.kind = (enum entry_kind)kind};
     if (kind != ENTRY_PASS)
         entry->input = entry->output = read_bytes(log, RECORD_DIGEST_SIZE);
     if (kind == ENTRY_WRITE) {
@@ -103,7 +103,7 @@ bool entry_read(struct reader *log, struct entry *entry)
     return !log->failed;
 }
 
-void entry_write(struct buf *out, const struct entry *entry)
+void entry_write(struct buf *out, const struct log_entry *entry)
 {
     buf_put_uint(out, 1, entry->kind);
     if (entry->kind == ENTRY_WRITE)

@@ -74,7 +74,7 @@ enum entry_kind {
     ENTRY_WRITE = 4,
 };
 
-struct entry {
+struct log_entry {
     enum entry_kind kind;
     struct span input, output; /* digests: one and the same but for WRITE, and empty for PASS */
     struct span undo;
@@ -83,7 +83,7 @@ struct entry {
 };
 
 /* False if it is malformed. */
-MUST_CHECK bool entry_read(struct reader *log, struct entry *entry);
+MUST_CHECK bool entry_read(struct reader *log, struct log_entry *entry);
 
 /* Writes all of it but the tag. */
-void entry_write(struct buf *out, const struct entry *entry);
+void entry_write(struct buf *out, const struct log_entry *entry);

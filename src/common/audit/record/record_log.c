@@ -15,23 +15,23 @@ bool log_blame(const struct log_checker *checker, uint32_t suspects, struct erro
     return false;
 }
 
-static uint32_t owners_between(const struct history *history, size_t first, size_t last)
+static uint32_t owners_between(const struct record_log *history, size_t first, size_t last)
 {
     size_t a = history->owners[first], b = history->owners[last];
     return a < b ? suspects_between(a, b) : suspects_between(b, a);
 }
 
-static const char *owner_name(const struct log_checker *checker, const struct history *history,
+static const char *owner_name(const struct log_checker *checker, const struct record_log *history,
                               size_t index)
 {
     return path_party_name(checker->path, history->owners[index]);
 }
 
-bool history_split(struct span bytes, size_t most, struct history *history)
+bool record_log_split(struct span bytes, size_t most, struct record_log *history)
 {
     struct reader log = reader_of(bytes);
     for (history->count = 0; history->count < most && reader_more(&log); history->count++) {
-        struct entry *entry = &history->entries[history->count];
+        struct log_entry *entry = &history->entries[history->count];
         if (!entry_read(&log, entry) || (entry->kind == ENTRY_SOURCE) != (history->count == 0))
             return false;
     }
@@ -39,10 +39,10 @@ bool history_split(struct span bytes, size_t most, struct history *history)
 }
 
 static bool read_entries(const struct log_checker *checker, const struct record *record,
-                         struct history *history)
+                         struct record_log *history)
 {
     size_t senders = checker->path->count - 1;
-    if (!history_split(record->log, senders, history))
+    if (!record_log_split(record->log, senders, history))
         return false;
     for (size_t i = 0; i < history->count; i++) {
         size_t distance = history->count - i;
@@ -55,7 +55,7 @@ static bool read_entries(const struct log_checker *checker, const struct record 
 /* A party can leave an entry unfinished, so that it swallows those that honest parties add. A
  * current middlebox refuses such a log. Past any other, only a tag that holds shows whose an entry
  * is. */
-static uint32_t behind_bad_tag(const struct log_checker *checker, const struct history *history,
+static uint32_t behind_bad_tag(const struct log_checker *checker, const struct record_log *history,
                                size_t index)
 {
     size_t last = history->count - 1;
@@ -65,11 +65,11 @@ static uint32_t behind_bad_tag(const struct log_checker *checker, const struct h
 }
 
 static bool check_tags(struct log_checker *checker, const struct record *record,
-                       const struct history *history, struct error *error)
+                       const struct record_log *history, struct error *error)
 {
     struct tag_input input = {.number = checker->number, .type = record->type, .end = record->end};
     for (size_t i = 0; i < history->count; i++) {
-        const struct entry *entry = &history->entries[i];
+        const struct log_entry *entry = &history->entries[i];
         size_t owner = history->owners[i];
         uint8_t tag[RECORD_TAG_SIZE];
         input.count = checker->counts[owner]++;
@@ -90,10 +90,10 @@ static bool check_tags(struct log_checker *checker, const struct record *record,
 
 /* The tags hold by now, so an entry that should not be is its owner's doing. */
 static bool check_entries(const struct log_checker *checker, const struct record *record,
-                          const struct history *history, struct error *error)
+                          const struct record_log *history, struct error *error)
 {
     for (size_t i = 1; i < history->count; i++) {
-        const struct entry *entry = &history->entries[i];
+        const struct log_entry *entry = &history->entries[i];
         if (entry->kind == ENTRY_PASS && (checker->path->flags & FLAG_WITNESS))
             error_set(error, CHECK_WITNESS,
                       "%s passed on a record of the %s without witnessing it, which is required",
@@ -111,7 +111,7 @@ static bool check_entries(const struct log_checker *checker, const struct record
 }
 
 static bool digest_payload(const struct log_checker *checker, const struct record *record,
-                           struct history *history, uint8_t digest[RECORD_DIGEST_SIZE],
+                           struct record_log *history, uint8_t digest[RECORD_DIGEST_SIZE],
                            struct error *error)
 {
     if (!record_has_fields(record->type))
@@ -121,7 +121,7 @@ static bool digest_payload(const struct log_checker *checker, const struct recor
 }
 
 static bool fail_unlogged(const struct log_checker *checker, const struct record *record,
-                          const struct history *history, size_t first, size_t last,
+                          const struct record_log *history, size_t first, size_t last,
                           struct error *error)
 {
     static const char *const names[] = {[PART_HEAD] = "head",
@@ -136,7 +136,7 @@ static bool fail_unlogged(const struct log_checker *checker, const struct record
 }
 
 static bool check_digests(const struct log_checker *checker, const struct record *record,
-                          struct history *history, struct error *error)
+                          struct record_log *history, struct error *error)
 {
     size_t stater = 0, last = history->count - 1;
     for (size_t i = 1; i <= last; i++) {
@@ -153,8 +153,8 @@ static bool check_digests(const struct log_checker *checker, const struct record
            fail_unlogged(checker, record, history, stater, last, error);
 }
 
-bool history_read(struct log_checker *checker, const struct record *record, struct history *history,
-                  struct error *error)
+bool record_log_read(struct log_checker *checker, const struct record *record,
+                     struct record_log *history, struct error *error)
 {
     if (!read_entries(checker, record, history)) {
         error_set(error, CHECK_RECORD_FORMAT, "a record of the %s has a malformed log",
@@ -166,10 +166,10 @@ bool history_read(struct log_checker *checker, const struct record *record, stru
            check_digests(checker, record, history, error);
 }
 
-bool history_undo(const struct log_checker *checker, struct history *history, size_t index,
-                  struct touched_fields *touched, struct error *error)
+bool record_log_undo(const struct log_checker *checker, struct record_log *history, size_t index,
+                     struct touched_fields *touched, struct error *error)
 {
-    const struct entry *entry = &history->entries[index];
+    const struct log_entry *entry = &history->entries[index];
     if (undo_apply(entry->undo, &history->fields, touched)) {
         uint8_t digest[RECORD_DIGEST_SIZE];
         if (!fields_digest(checker->tagger, &history->fields, digest, error))

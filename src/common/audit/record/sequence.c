@@ -20,14 +20,14 @@ static bool invalid(const struct sequence *sequence, struct error *error)
 static bool order_head(struct sequence *sequence, const struct part *part, struct head *head,
                        struct error *error)
 {
-    if (sequence->stage != STAGE_HEAD)
+    if (sequence->phase != AWAITS_HEAD)
         return out_of_order(sequence, "a head after its final one", error);
     if (!head_parse(part->payload, sequence->direction, head, error))
         return invalid(sequence, error);
     sequence->status = head->status;
     if (sequence->direction == DIRECTION_REQUEST ||
         response_kind_of(sequence->request, head->status) != RESPONSE_INTERIM) {
-        sequence->stage = STAGE_BODY;
+        sequence->phase = AWAITS_BODY;
         return true;
     }
     return ++sequence->interim_heads <= INTERIM_HEADS_MAX ||
@@ -39,21 +39,21 @@ static bool order_head(struct sequence *sequence, const struct part *part, struc
 static bool order(struct sequence *sequence, const struct part *part, struct head *head,
                   struct error *error)
 {
-    if (sequence->stage == STAGE_ENDED)
+    if (sequence->phase == AWAITS_NOTHING)
         return out_of_order(sequence, "a record after its end", error);
     if (part->type == PART_RECEIPT)
         return (sequence->direction == DIRECTION_RESPONSE && !part->end) ||
                out_of_order(sequence, "a receipt where none can be", error);
     if (part->type == PART_HEAD && !order_head(sequence, part, head, error))
         return false;
-    if (sequence->stage == STAGE_HEAD && (part->type != PART_HEAD || part->end))
+    if (sequence->phase == AWAITS_HEAD && (part->type != PART_HEAD || part->end))
         return out_of_order(sequence, "no final head", error);
     if (part->type == PART_TRAILERS && !part->end)
         return out_of_order(sequence, "trailers that do not end it", error);
     if (part->type == PART_TRAILERS && !trailers_check(part->payload, error))
         return invalid(sequence, error);
     if (part->end)
-        sequence->stage = STAGE_ENDED;
+        sequence->phase = AWAITS_NOTHING;
     return true;
 }
 

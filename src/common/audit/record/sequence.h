@@ -12,10 +12,10 @@ enum {
     INTERIM_HEADS_MAX = 16,
 };
 
-enum stage {
-    STAGE_HEAD, /* the final head is yet to come */
-    STAGE_BODY,
-    STAGE_ENDED,
+enum message_phase {
+    AWAITS_HEAD, /* the final head is yet to come */
+    AWAITS_BODY,
+    AWAITS_NOTHING,
 };
 
 /* Set the first three; the rest starts zeroed. */
@@ -24,7 +24,7 @@ struct sequence {
     const char *origin;        /* what :authority must name; only sequence_step() uses it */
     enum request_kind request; /* a request's head sets it */
 
-    enum stage stage;
+    enum message_phase phase;
     unsigned interim_heads;
     unsigned status; /* of the latest head of a response */
     bool tunnel, bodiless;
@@ -44,5 +44,5 @@ MUST_CHECK bool sequence_step_relayed(struct sequence *sequence, const struct pa
 /* Whether what came so far would pass for a whole message in HTTP/1.1, though it has not ended. */
 static inline bool sequence_looks_whole(const struct sequence *sequence)
 {
-    return sequence->stage == STAGE_BODY && sequence->measured && sequence->remaining == 0;
+    return sequence->phase == AWAITS_BODY && sequence->measured && sequence->remaining == 0;
 }

@@ -55,10 +55,10 @@ bool verifier_accept_change(struct verifier *verifier, size_t at,
 }
 
 static bool accept_field_changes(struct verifier *verifier, size_t at, enum part_type type,
-                                 struct history *history, size_t index, struct error *error)
+                                 struct record_log *history, size_t index, struct error *error)
 {
     struct touched_fields touched;
-    if (!history_undo(&verifier->checker, history, index, &touched, error))
+    if (!record_log_undo(&verifier->checker, history, index, &touched, error))
         return false;
     for (size_t i = touched.count; i-- > 0;) {
         struct stated_change change = {.by = history->owners[index],
@@ -74,7 +74,7 @@ static bool accept_field_changes(struct verifier *verifier, size_t at, enum part
 
 /* Undoing goes from the last writer to the first. Each lists its changes before those of the later
  * ones, so that the findings are in the order in which things happened. */
-static bool check_writes(struct verifier *verifier, enum part_type type, struct history *history,
+static bool check_writes(struct verifier *verifier, enum part_type type, struct record_log *history,
                          struct error *error)
 {
     size_t at = verifier->findings.change_count;
@@ -176,11 +176,11 @@ bool verifier_check(struct verifier *verifier, const struct record *record, stru
                     struct error *error)
 {
     struct part part = {.type = record->type, .end = record->end, .payload = record->payload};
-    struct history history;
+    struct record_log history;
     size_t at = verifier->findings.change_count;
     release->count = 0;
     buf_clear(&verifier->stripped);
-    if (!history_read(&verifier->checker, record, &history, error))
+    if (!record_log_read(&verifier->checker, record, &history, error))
         return false;
     verifier_note_source(verifier, record->type, history.owners[0]);
     if (!check_writes(verifier, record->type, &history, error))
@@ -191,7 +191,7 @@ bool verifier_check(struct verifier *verifier, const struct record *record, stru
         return false;
     if (record->type == PART_RECEIPT)
         return accept_receipt(verifier, record->payload, error);
-    if (record_has_fields(record->type) && verifier->sequence.stage != STAGE_HEAD &&
+    if (record_has_fields(record->type) && verifier->sequence.phase != AWAITS_HEAD &&
         (!verifier_take_hearsay(verifier, at, record, error) ||
          (record->type == PART_HEAD && !verifier_check_status(verifier, error))))
         return false;

@@ -32,7 +32,7 @@ void verifier_note_source(struct verifier *verifier, enum part_type type, size_t
 /* The rest come after the sequence has taken the record. */
 
 MUST_CHECK bool verifier_check_source(struct verifier *verifier, const struct record *record,
-                                      const struct history *history, struct error *error);
+                                      const struct record_log *history, struct error *error);
 
 /* For the final head or the trailers. The changes that they tell of are listed at index `at`. */
 MUST_CHECK bool verifier_take_hearsay(struct verifier *verifier, size_t at,

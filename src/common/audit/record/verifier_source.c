@@ -15,7 +15,7 @@ void verifier_note_source(struct verifier *verifier, enum part_type type, size_t
      * is yet to be verified. */
     if (type == PART_HEAD && far && grant_allows_respond(certified))
         verifier->authors |= suspects_between(1, source);
-    else if (type == PART_DATA && verifier->sequence.stage != STAGE_HEAD &&
+    else if (type == PART_DATA && verifier->sequence.phase != AWAITS_HEAD &&
              source != verifier->source &&
              grant_allows_body(certified, verifier->checker.direction))
         verifier->authors |=
@@ -70,7 +70,7 @@ static bool check_head_source(struct verifier *verifier, size_t source, struct e
             return false;
     }
     verifier->source = source;
-    if (response && verifier->sequence.stage != STAGE_HEAD) {
+    if (response && verifier->sequence.phase != AWAITS_HEAD) {
         verifier->findings.has_source = true;
         verifier->findings.source = source;
         verifier->findings.answered = source != far_end(verifier);
@@ -80,7 +80,7 @@ static bool check_head_source(struct verifier *verifier, size_t source, struct e
 
 /* A writer cannot insert after the record with END, which may yet prove forged. A current one warns
  * with an empty insertion, and what follows is then held until that record has verified. */
-static bool note_warning(struct verifier *verifier, const struct history *history,
+static bool note_warning(struct verifier *verifier, const struct record_log *history,
                          struct error *error)
 {
     const struct party *parties = verifier->checker.path->parties;
@@ -97,7 +97,7 @@ static bool note_warning(struct verifier *verifier, const struct history *histor
 }
 
 static bool check_insertion(struct verifier *verifier, const struct record *record,
-                            const struct history *history, struct error *error)
+                            const struct record_log *history, struct error *error)
 {
     size_t source = history->owners[0];
     if (record->end)
@@ -119,7 +119,7 @@ static bool check_insertion(struct verifier *verifier, const struct record *reco
 }
 
 bool verifier_check_source(struct verifier *verifier, const struct record *record,
-                           const struct history *history, struct error *error)
+                           const struct record_log *history, struct error *error)
 {
     size_t source = history->owners[0];
     if (record->type == PART_HEAD)
@@ -127,7 +127,7 @@ bool verifier_check_source(struct verifier *verifier, const struct record *recor
     if (record->type == PART_RECEIPT && source != far_end(verifier))
         return verifier_refuse(verifier, CHECK_RECORD_SOURCE, source,
                                "made a receipt, which only the server may do", error);
-    if (verifier->sequence.stage == STAGE_HEAD || source == verifier->source)
+    if (verifier->sequence.phase == AWAITS_HEAD || source == verifier->source)
         return true;
     if (verifier->checker.direction == DIRECTION_RESPONSE && source > verifier->source) {
         error_set(error, CHECK_RECORD_SOURCE,

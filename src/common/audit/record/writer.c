@@ -44,7 +44,7 @@ bool record_write(struct record_writer *writer, const struct part *part, struct 
     if (record && (record->type != part->type || record->end != part->end))
         return fail(error, CHECK_INTERNAL, "a record's type and end cannot be changed");
     struct span log = record ? record->log : span_of(NULL, 0);
-    struct entry entry = {.kind = kind_for(writer, part)};
+    struct log_entry entry = {.kind = kind_for(writer, part)};
     if (entry.kind == ENTRY_PASS)
         return record_write_entry(writer, part, log, &entry, out, error);
 
@@ -86,7 +86,7 @@ static bool append_record(struct record_writer *writer, const struct part *part,
 }
 
 bool record_write_entry(struct record_writer *writer, const struct part *part, struct span log,
-                        const struct entry *entry, struct buf *out, struct error *error)
+                        const struct log_entry *entry, struct buf *out, struct error *error)
 {
     struct buf stated = {0};
     entry_write(&stated, entry);

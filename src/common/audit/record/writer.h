@@ -24,5 +24,5 @@ MUST_CHECK bool record_write(struct record_writer *writer, const struct part *pa
 
 /* The same with the entry given, after the entries in `log`. */
 MUST_CHECK bool record_write_entry(struct record_writer *writer, const struct part *part,
-                                   struct span log, const struct entry *entry, struct buf *out,
+                                   struct span log, const struct log_entry *entry, struct buf *out,
                                    struct error *error);

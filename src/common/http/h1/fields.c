@@ -3,7 +3,7 @@
 #include <strings.h>
 
 /* What the fields that describe the connection say. */
-struct survey {
+struct http1_survey {
     struct span options[HTTP1_OPTIONS_MAX];
     size_t option_count;
     struct span host, coding, upgrade, length;
@@ -11,7 +11,7 @@ struct survey {
     bool has_length, takes_trailers;
 };
 
-static bool add_options(struct survey *survey, struct span value, struct error *error)
+static bool add_options(struct http1_survey *survey, struct span value, struct error *error)
 {
     while (value.len) {
         if (survey->option_count == HTTP1_OPTIONS_MAX)
@@ -22,7 +22,7 @@ static bool add_options(struct survey *survey, struct span value, struct error *
     return true;
 }
 
-static bool has_option(const struct survey *survey, struct span name)
+static bool has_option(const struct http1_survey *survey, struct span name)
 {
     for (size_t i = 0; name.len && i < survey->option_count; i++)
         if (survey->options[i].len == name.len &&
@@ -32,9 +32,9 @@ static bool has_option(const struct survey *survey, struct span name)
     return false;
 }
 
-static bool survey_fields(struct span list, struct survey *survey, struct error *error)
+static bool survey_fields(struct span list, struct http1_survey *survey, struct error *error)
 {
-    *survey = (struct survey){0};
+    *survey = (struct http1_survey){0};
     struct reader reader = reader_of(list);
     for (struct field field; fields_next(&reader, &field);) {
         if (span_is(field.name, "host")) {
@@ -59,7 +59,7 @@ static bool survey_fields(struct span list, struct survey *survey, struct error 
 }
 
 /* RFC 9112 section 6: wherever two parsers could disagree on the end of a body, refuse. */
-static bool check_coding(const struct http1_head *sent, const struct survey *survey,
+static bool check_coding(const struct http1_head *sent, const struct http1_survey *survey,
                          struct error *error)
 {
     if (!survey->codings)
@@ -73,7 +73,7 @@ static bool check_coding(const struct http1_head *sent, const struct survey *sur
 }
 
 /* Connection cannot remove content-length: the length that frames the body is the one passed on. */
-static void add_regular(struct buf *list, struct span fields, const struct survey *survey,
+static void add_regular(struct buf *list, struct span fields, const struct http1_survey *survey,
                         bool keep_length)
 {
     struct reader reader = reader_of(fields);
@@ -87,7 +87,7 @@ static void add_regular(struct buf *list, struct span fields, const struct surve
     }
 }
 
-static bool finish(const struct http1_head *sent, const struct survey *survey,
+static bool finish(const struct http1_head *sent, const struct http1_survey *survey,
                    enum direction direction, struct http1_message *message, struct error *error)
 {
     message->keep_alive = !has_option(survey, span_text("close")) &&
@@ -97,7 +97,7 @@ static bool finish(const struct http1_head *sent, const struct survey *survey,
     return head_parse(buf_span(&message->list), direction, &message->head, error);
 }
 
-static enum framing stated_framing(const struct survey *survey, const struct head *head,
+static enum framing stated_framing(const struct http1_survey *survey, const struct head *head,
                                    enum framing otherwise)
 {
     if (survey->codings)
@@ -132,13 +132,13 @@ static void add_target(struct buf *list, const struct http1_head *sent, struct s
     buf_close_block(list, value);
 }
 
-static bool has_body(const struct survey *survey)
+static bool has_body(const struct http1_survey *survey)
 {
     return survey->codings || (survey->has_length && !span_is(survey->length, "0"));
 }
 
 static void add_protocol(struct buf *list, const struct http1_head *sent,
-                         const struct survey *survey)
+                         const struct http1_survey *survey)
 {
     struct span token = survey->upgrade;
     if (!token.len || !has_option(survey, span_text("upgrade")) || sent->old || has_body(survey) ||
@@ -151,7 +151,7 @@ static void add_protocol(struct buf *list, const struct http1_head *sent,
 static bool convert_request(const struct http1_head *sent, const char *scheme,
                             struct http1_message *message, struct error *error)
 {
-    struct survey survey;
+    struct http1_survey survey;
     if (!survey_fields(sent->fields, &survey, error) || !check_coding(sent, &survey, error))
         return false;
     bool connect = span_is(sent->method, "CONNECT");
@@ -195,7 +195,7 @@ bool http1_response_fields(const struct http1_head *sent, enum request_kind requ
     enum response_kind kind = response_kind_of(request, sent->status);
     if (kind == RESPONSE_INVALID)
         return fail(error, CHECK_PROTOCOL, "status 101 answers a request that is no upgrade");
-    struct survey survey;
+    struct http1_survey survey;
     if (!survey_fields(sent->fields, &survey, error) ||
         (kind == RESPONSE_BODY && !check_coding(sent, &survey, error)))
         return false;

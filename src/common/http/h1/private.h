@@ -12,7 +12,7 @@
 #include "common/http/part_queue.h"
 
 /* Where one direction of a turn stands. */
-enum phase {
+enum http1_phase {
     PHASE_HEAD,
     PHASE_UNDECIDED, /* a request for a tunnel, until its response says whether there is one */
     PHASE_BODY,
@@ -21,7 +21,7 @@ enum phase {
 
 /* One request and its response on the wire. It can outlast its exchange. */
 struct turn {
-    enum phase input, output;
+    enum http1_phase input, output;
     enum framing framing; /* of the output */
     uint64_t remaining;   /* of the output, under FRAMING_LENGTH */
     enum request_kind request;

@@ -47,7 +47,8 @@ static void deliver_end(struct http1 *http1)
     deliver(http1, &(struct part){.type = PART_DATA, .end = true});
 }
 
-static void deliver_head(struct http1 *http1, const struct http1_message *message, enum phase next)
+static void deliver_head(struct http1 *http1, const struct http1_message *message,
+                         enum http1_phase next)
 {
     http1->turn.input = next;
     http1_expect_body(&http1->parser, message->framing, message->head.length);

@@ -3,15 +3,15 @@
 #include "common/http/h2/private.h"
 
 /* What of a request differs between the wire and our form. */
-struct survey {
+struct http2_survey {
     struct span host, authority;
     size_t hosts, authorities, cookies;
     bool protocol, connect;
 };
 
-static struct survey survey_request(struct span list)
+static struct http2_survey survey_request(struct span list)
 {
-    struct survey survey = {0};
+    struct http2_survey survey = {0};
     struct reader reader = reader_of(list);
     for (struct field field; fields_next(&reader, &field);) {
         if (span_is(field.name, "cookie")) {
@@ -54,7 +54,7 @@ static void add_joined_cookie(struct buf *out, struct span list)
     buf_close_block(out, value);
 }
 
-static bool rewrite_request(struct buf *out, struct span list, const struct survey *survey,
+static bool rewrite_request(struct buf *out, struct span list, const struct http2_survey *survey,
                             struct error *error)
 {
     bool regular_seen = false, cookie_added = false;
@@ -82,7 +82,7 @@ static bool rewrite_request(struct buf *out, struct span list, const struct surv
 
 bool http2_request_from_wire(struct buf *list, struct error *error)
 {
-    struct survey survey = survey_request(buf_span(list));
+    struct http2_survey survey = survey_request(buf_span(list));
     if (!survey.hosts && !survey.protocol && survey.cookies < 2)
         return true;
     if (survey.protocol && !survey.connect)

@@ -69,7 +69,7 @@ static void admit(struct admission *admission)
     struct error error;
     enum io result = read_proxy_header(admission, &error);
     if (result == IO_OK && settings->per_ip &&
-        !(admission->household = census_enter_from(peer, settings->per_ip, &error)))
+        !(admission->household = connection_limits_enter_from(peer, settings->per_ip, &error)))
         result = IO_FAILED;
     if (result == IO_FAILED)
         report_refusal(peer, &error);
@@ -88,8 +88,8 @@ static void run(struct task *task)
         admit(admission);
     if (admission->socket.pipe)
         return;
-    census_leave_from(admission->household);
-    census_leave();
+    connection_limits_leave_from(admission->household);
+    connection_limits_leave();
     list_remove(&admission->link);
     task_cancel(task);
     free(admission);
@@ -125,12 +125,12 @@ void admission_start(const struct service *service, const struct service_setting
                      const union address *peer)
 {
     struct error error;
-    if (!census_enter(settings->connections, &error)) {
+    if (!connection_limits_enter(settings->connections, &error)) {
         report_refusal(peer, &error);
         close(fd);
     } else if (!begin(service, settings, fd, peer, &error)) {
         report_refusal(peer, &error);
-        census_leave();
+        connection_limits_leave();
     }
 }
 

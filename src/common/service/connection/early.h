@@ -1,5 +1,6 @@
-/* The time for which a visit is served before its client has finished the TLS handshake. What the
- * client sent meanwhile may be a replay, so it is handled by the rules of RFC 8470. */
+/* The time for which an inbound connection is served before its client has finished the TLS
+ * handshake. What the client sent meanwhile may be a replay, so it is handled by the rules of RFC
+ * 8470. */
 #pragma once
 
 #include "common/http/exchange.h"

@@ -49,7 +49,7 @@ void greeting_refuse(const struct greeting *greeting, struct pipe *pipe, const s
 {
     /* Without the extension the peer is no party to a channel, and could not read a notice. */
     if (greeting->channel && greeting->tls.extension_len) {
-        prelude_refuse(pipe, why, self);
+        handshake_io_refuse(pipe, why, self);
         return;
     }
     alert_write(pipe, alert_for(why->check));

@@ -1,4 +1,5 @@
-/* A visit: what both daemons keep for one accepted connection, from accept to close. */
+/* An inbound connection: what both daemons keep for it, from accept to close.
+ */
 #pragma once
 
 #include "common/audit/handshake/handshake.h"
@@ -10,31 +11,31 @@
 
 /* What the peer expects next, and so how it can be told of a failure. */
 enum accept_phase {
-    STAGE_GREETING,     /* an answer to its ClientHello */
-    STAGE_TLS,          /* nothing that could carry a reason */
-    STAGE_ATTESTATIONS, /* the attestations, or a notice */
-    STAGE_CONFIRM,      /* HTTP/2, once it has sent confirm */
+    ACCEPT_GREETING,     /* an answer to its ClientHello */
+    ACCEPT_TLS,          /* nothing that could carry a reason */
+    ACCEPT_ATTESTATIONS, /* the attestations, or a notice */
+    ACCEPT_CONFIRM,      /* HTTP/2, once it has sent confirm */
 };
 
-struct visit;
+struct inbound;
 
 /* What a daemon does with its connections. */
-struct visit_ops {
+struct inbound_ops {
     size_t
-        size; /* of the daemon's own struct, which starts with the visit and is zeroed at first */
+        size; /* of the daemon's own struct, which starts with `inbound` and is zeroed at first */
 
-    /* IO_OK to be called again at once. IO_FAILED leaves the cause in the visit's error. */
-    enum io (*step)(struct visit *visit);
+    /* IO_OK to be called again at once. IO_FAILED leaves the cause in `error`. */
+    enum io (*step)(struct inbound *inbound);
 
-    /* The deadline has passed: may make the visit's error more exact. */
-    void (*time_out)(struct visit *visit);
+    /* The deadline has passed: may make `error` more exact. */
+    void (*time_out)(struct inbound *inbound);
 
-    /* Calls visit_end(), and frees what the daemon's struct holds. */
-    void (*end)(struct visit *visit);
+    /* Calls inbound_end(), and frees what the daemon's struct holds. */
+    void (*end)(struct inbound *inbound);
 };
 
-struct visit {
-    const struct visit_ops *ops;
+struct inbound {
+    const struct inbound_ops *ops;
     struct task task;
     struct resident resident;
     const struct service_settings *settings; /* its config is held */
@@ -49,7 +50,7 @@ struct visit {
     bool unconfirmed, draining, hung_up;
 
     /* Until there is a session. */
-    enum accept_phase stage;
+    enum accept_phase phase;
     struct pipe *pipe;
     struct greeting *greeting;
     const char *certificate; /* the name in the one that we answered with */
@@ -59,72 +60,75 @@ struct visit {
     /* From then on. */
     struct session *session;
     struct path *path;          /* held; may be NULL */
-    struct forwarder forwarder; /* setting `error` in its `open` ends the whole visit */
+    struct forwarder forwarder; /* setting `error` in its `open` ends the connection */
 
     struct pipe *early_pipe; /* borrowed: `pipe`, if its handshake took early data */
     struct early early;
 };
 
 /* Takes `pipe`, starts the handshake deadline, and from the next turn of the loop calls `step`
- * until the visit ends and frees itself. NULL for lack of memory, and the pipe is aborted. */
-struct visit *visit_begin(const struct visit_ops *ops, const struct service_settings *settings,
-                          struct pipe *pipe, const struct endpoints *ends);
+ * until the inbound connection ends and frees itself. NULL for lack of memory, and the pipe is
+ * aborted. */
+struct inbound *inbound_begin(const struct inbound_ops *ops,
+                              const struct service_settings *settings, struct pipe *pipe,
+                              const struct endpoints *ends);
 
-static inline struct visit *visit_of(struct forwarder *forwarder)
+static inline struct inbound *inbound_of(struct forwarder *forwarder)
 {
-    return CONTAINER_OF(forwarder, struct visit, forwarder);
+    return CONTAINER_OF(forwarder, struct inbound, forwarder);
 }
 
 /* As greeting_peek(), and sets `name`. */
-MUST_CHECK enum io visit_greet(struct visit *visit);
+MUST_CHECK enum io inbound_greet(struct inbound *inbound);
 
-/* Says which route or site has taken the visit. The config owns `route`. */
-void visit_route(struct visit *visit, const struct route_label *route);
+/* Says which route or site has taken it. The config owns `route`. */
+void inbound_route(struct inbound *inbound, const struct route_label *route);
 
-/* What a PROXY header on the visit's behalf says; zeroed if its route sends none. */
-struct endpoints visit_announced(const struct visit *visit);
+/* What a PROXY header on its behalf says; zeroed if its route sends none. */
+struct endpoints inbound_announced(const struct inbound *inbound);
 
 /* Answers the greeting: `pipe` becomes the TLS pipe, or NULL on failure. */
-MUST_CHECK bool visit_answer(struct visit *visit, struct tls_context *context, unsigned protocols,
-                             const struct client_policy *clients);
+MUST_CHECK bool inbound_answer(struct inbound *inbound, struct tls_context *context,
+                               unsigned protocols, const struct client_policy *clients);
 
 /* Drives the TLS handshake of `pipe`. */
-MUST_CHECK enum io visit_handshake(struct visit *visit);
+MUST_CHECK enum io inbound_handshake(struct inbound *inbound);
 
 /* Ends the channel here: sends our attestation, as server_handshake_attest() makes it. */
-MUST_CHECK bool visit_attest(struct visit *visit, const struct credential *credential,
-                             const struct audit_policy *policy, const struct hearsay *beyond);
+MUST_CHECK bool inbound_attest(struct inbound *inbound, const struct credential *credential,
+                               const struct audit_policy *policy, const struct hearsay *beyond);
 
 /* Then waits for confirm and checks it. On IO_OK the channel is being served by `ops`. */
-MUST_CHECK enum io visit_confirm(struct visit *visit, const char *self,
-                                 const struct forwarder_ops *ops);
+MUST_CHECK enum io inbound_confirm(struct inbound *inbound, const char *self,
+                                   const struct forwarder_ops *ops);
 
-/* Ends the handshake stage: frees the greeting and clears the deadline. */
-void visit_establish(struct visit *visit);
+/* Ends the handshake: frees the greeting and clears the deadline. */
+void inbound_establish(struct inbound *inbound);
 
-/* Takes `session`, which has taken `pipe`, and ends the handshake stage. IO_FAILED if it is NULL.
+/* Takes `session`, which has taken `pipe`, and ends the handshake. IO_FAILED if it is NULL.
  */
-enum io visit_start_serving(struct visit *visit, struct session *session,
-                            const struct forwarder_ops *ops);
+enum io inbound_start_serving(struct inbound *inbound, struct session *session,
+                              const struct forwarder_ops *ops);
 
 /* A `report` and an `is_fatal` for those `ops`. The first counts the exchange and logs it. */
-void visit_report(struct forwarder *forwarder, const struct request *request,
-                  const struct exchange *answer, struct report *report);
-bool visit_has_failed(struct forwarder *forwarder);
+void inbound_report(struct forwarder *forwarder, const struct request *request,
+                    const struct exchange *answer, struct report *report);
+bool inbound_has_failed(struct forwarder *forwarder);
 
 /* Accepts exchanges. IO_WAIT while the session lives. */
-MUST_CHECK enum io visit_serve(struct visit *visit);
+MUST_CHECK enum io inbound_serve(struct inbound *inbound);
 
-/* After visit_serve() gave IO_END: closes the peer's connection, for a visit that has more to do.
+/* After inbound_serve() gave IO_END: closes the peer's connection, for a daemon that has more to
+ * do.
  */
-void visit_hang_up(struct visit *visit);
+void inbound_hang_up(struct inbound *inbound);
 
 /* Logs the connection as a whole, with `error` if there is one. `path` is NULL for its own. */
-void visit_log(const struct visit *visit, const struct path *path, uint64_t bytes);
+void inbound_log(const struct inbound *inbound, const struct path *path, uint64_t bytes);
 
 /* Logs `error`, if there is one, tells the peer as `self`, and frees all that it holds. */
-void visit_end(struct visit *visit, const char *self);
+void inbound_end(struct inbound *inbound, const char *self);
 
 /* For a draining worker, again and again: drains each session that this thread serves, and drops
- * the visits that have not said what they want within DRAIN_GRACE_MS. */
-void visits_drain(void);
+ * the inbound connections that have not said what they want within DRAIN_GRACE_MS. */
+void inbound_drain_all(void);

@@ -7,127 +7,128 @@
 #include "common/service/telemetry/log.h"
 
 enum {
-    ACCEPTS_PER_TURN = 64,    /* from one door */
+    ACCEPTS_PER_TURN = 64,    /* from one listener */
     LAST_ACCEPTS = 4096,      /* from one that is about to close */
     BUSY_PAUSE_MS = 5,        /* when no worker has room */
     COMPLAINT_MS = 10 * 1000, /* between lines about failing to accept */
 };
 
-static struct worker *worker_with_room(struct dealer *dealer)
+static struct worker *worker_with_room(struct acceptor *acceptor)
 {
-    for (size_t tried = 0; tried < dealer->worker_count; tried++, dealer->turn++)
-        if (worker_has_room(dealer->workers[dealer->turn % dealer->worker_count]))
-            return dealer->workers[dealer->turn % dealer->worker_count];
+    for (size_t tried = 0; tried < acceptor->worker_count; tried++, acceptor->turn++)
+        if (worker_has_room(acceptor->workers[acceptor->turn % acceptor->worker_count]))
+            return acceptor->workers[acceptor->turn % acceptor->worker_count];
     return NULL;
 }
 
-static bool accept_one(struct dealer *dealer, const struct door *door, int *fd, union address *peer)
+static bool accept_one(struct acceptor *acceptor, const struct listen_socket *listening, int *fd,
+                       union address *peer)
 {
     struct error error;
-    enum io result = listener_accept(door->listener, fd, peer, &error);
-    if (result == IO_FAILED && loop_now() >= dealer->complain_after) {
+    enum io result = listener_accept(listening->listener, fd, peer, &error);
+    if (result == IO_FAILED && loop_now() >= acceptor->complain_after) {
         log_event("accept-paused", "%s", error.message);
-        dealer->complain_after = loop_now() + COMPLAINT_MS;
+        acceptor->complain_after = loop_now() + COMPLAINT_MS;
     }
     return result == IO_OK;
 }
 
-static void deal_from(struct dealer *dealer, const struct door *door, int most)
+static void deal_from(struct acceptor *acceptor, const struct listen_socket *listening, int most)
 {
     for (int i = 0; i < most; i++) {
-        struct worker *worker = door->admin ? NULL : worker_with_room(dealer);
-        if (!door->admin && !worker) {
-            deadline_set(&dealer->resume, &dealer->task, BUSY_PAUSE_MS);
+        struct worker *worker = listening->admin ? NULL : worker_with_room(acceptor);
+        if (!listening->admin && !worker) {
+            deadline_set(&acceptor->resume, &acceptor->task, BUSY_PAUSE_MS);
             return;
         }
         int fd;
         union address peer;
-        if (!accept_one(dealer, door, &fd, &peer))
+        if (!accept_one(acceptor, listening, &fd, &peer))
             return;
-        if (door->admin) {
-            admin_accept(fd, dealer->facts);
+        if (listening->admin) {
+            admin_accept(fd, acceptor->facts);
             continue;
         }
-        worker_give(worker, dealer->settings, fd, &peer);
-        dealer->facts->accepted++;
-        dealer->turn++;
+        worker_give(worker, acceptor->settings, fd, &peer);
+        acceptor->facts->accepted++;
+        acceptor->turn++;
     }
-    /* A timer, so that signals and the other doors are looked at in between. */
-    deadline_set(&dealer->resume, &dealer->task, 0);
+    /* A timer, so that signals and the other listeners are looked at in between. */
+    deadline_set(&acceptor->resume, &acceptor->task, 0);
 }
 
 static void deal(struct task *task)
 {
-    struct dealer *dealer = CONTAINER_OF(task, struct dealer, task);
-    for (size_t i = 0; i < dealer->doors.count; i++)
-        deal_from(dealer, &dealer->doors.items[i], ACCEPTS_PER_TURN);
+    struct acceptor *acceptor = CONTAINER_OF(task, struct acceptor, task);
+    for (size_t i = 0; i < acceptor->listeners.count; i++)
+        deal_from(acceptor, &acceptor->listeners.items[i], ACCEPTS_PER_TURN);
 }
 
-void dealer_init(struct dealer *dealer, struct daemon_facts *facts)
+void acceptor_init(struct acceptor *acceptor, struct daemon_facts *facts)
 {
-    *dealer = (struct dealer){.task.run = deal, .facts = facts};
+    *acceptor = (struct acceptor){.task.run = deal, .facts = facts};
 }
 
-bool dealer_hire(struct dealer *dealer, const struct service *service, size_t workers,
-                 struct error *error)
+bool acceptor_add_worker(struct acceptor *acceptor, const struct service *service, size_t workers,
+                         struct error *error)
 {
-    dealer->workers = calloc(workers, sizeof(struct worker *));
-    if (!dealer->workers)
+    acceptor->workers = calloc(workers, sizeof(struct worker *));
+    if (!acceptor->workers)
         return fail_memory(error);
-    for (; dealer->worker_count < workers; dealer->worker_count++)
-        if (!(dealer->workers[dealer->worker_count] = worker_start(service, error)))
+    for (; acceptor->worker_count < workers; acceptor->worker_count++)
+        if (!(acceptor->workers[acceptor->worker_count] = worker_start(service, error)))
             return false;
     return true;
 }
 
-void dealer_use(struct dealer *dealer, const struct service_settings *settings,
-                const struct doors *doors)
+void acceptor_use(struct acceptor *acceptor, const struct service_settings *settings,
+                  const struct listeners *listeners)
 {
-    doors_publish(doors);
+    listeners_publish(listeners);
     /* Closing resets what waits in the backlog. That of an inherited socket is kept for the
      * daemon that follows. */
-    for (size_t i = 0; i < dealer->doors.count; i++) {
-        const struct door *door = &dealer->doors.items[i];
-        if (!door->inherited && !doors_find(doors, &door->address)) {
-            listener_look_again(door->listener);
-            deal_from(dealer, door, LAST_ACCEPTS);
+    for (size_t i = 0; i < acceptor->listeners.count; i++) {
+        const struct listen_socket *listening = &acceptor->listeners.items[i];
+        if (!listening->inherited && !listeners_find(listeners, &listening->address)) {
+            listener_look_again(listening->listener);
+            deal_from(acceptor, listening, LAST_ACCEPTS);
         }
     }
-    doors_close_except(&dealer->doors, doors);
+    listeners_close_except(&acceptor->listeners, listeners);
     char text[ADDRESS_TEXT_SIZE];
-    for (size_t i = 0; i < doors->count; i++)
-        if (!doors_find(&dealer->doors, &doors->items[i].address))
-            log_event(doors->items[i].admin ? "admin-listening" : "listening", "%s",
-                      address_text(&doors->items[i].address, text));
-    dealer->doors = *doors;
-    dealer->settings = settings;
+    for (size_t i = 0; i < listeners->count; i++)
+        if (!listeners_find(&acceptor->listeners, &listeners->items[i].address))
+            log_event(listeners->items[i].admin ? "admin-listening" : "listening", "%s",
+                      address_text(&listeners->items[i].address, text));
+    acceptor->listeners = *listeners;
+    acceptor->settings = settings;
 }
 
-void dealer_drain(struct dealer *dealer)
+void acceptor_drain(struct acceptor *acceptor)
 {
-    struct doors admin = {0};
-    for (size_t i = 0; i < dealer->doors.count; i++)
-        if (dealer->doors.items[i].admin)
-            admin.items[admin.count++] = dealer->doors.items[i];
-    dealer_use(dealer, dealer->settings, &admin);
-    for (size_t i = 0; i < dealer->worker_count; i++)
-        worker_drain(dealer->workers[i]);
+    struct listeners admin = {0};
+    for (size_t i = 0; i < acceptor->listeners.count; i++)
+        if (acceptor->listeners.items[i].admin)
+            admin.items[admin.count++] = acceptor->listeners.items[i];
+    acceptor_use(acceptor, acceptor->settings, &admin);
+    for (size_t i = 0; i < acceptor->worker_count; i++)
+        worker_drain(acceptor->workers[i]);
 }
 
-bool dealer_is_drained(const struct dealer *dealer)
+bool acceptor_is_drained(const struct acceptor *acceptor)
 {
-    for (size_t i = 0; i < dealer->worker_count; i++)
-        if (!worker_is_drained(dealer->workers[i]))
+    for (size_t i = 0; i < acceptor->worker_count; i++)
+        if (!worker_is_drained(acceptor->workers[i]))
             return false;
     return true;
 }
 
-void dealer_stop(struct dealer *dealer)
+void acceptor_stop(struct acceptor *acceptor)
 {
-    doors_close_except(&dealer->doors, &(struct doors){0});
-    deadline_clear(&dealer->resume);
-    task_cancel(&dealer->task);
-    for (size_t i = 0; i < dealer->worker_count; i++)
-        worker_stop(dealer->workers[i]);
-    free(dealer->workers);
+    listeners_close_except(&acceptor->listeners, &(struct listeners){0});
+    deadline_clear(&acceptor->resume);
+    task_cancel(&acceptor->task);
+    for (size_t i = 0; i < acceptor->worker_count; i++)
+        worker_stop(acceptor->workers[i]);
+    free(acceptor->workers);
 }

@@ -1,12 +1,13 @@
-/* The dealer accepts on a daemon's doors, and gives the connections to its workers in turn. */
+/* The acceptor accepts on a daemon's listeners, and gives the connections to its workers in turn.
+ */
 #pragma once
 
 #include "common/service/process/listeners.h"
 #include "common/service/telemetry/metrics.h"
 
-struct dealer {
-    struct task task; /* the owner of the doors */
-    struct doors doors;
+struct acceptor {
+    struct task task; /* the owner of the listeners */
+    struct listeners listeners;
     const struct service_settings *settings;
     struct daemon_facts *facts;
     struct worker **workers;
@@ -15,19 +16,19 @@ struct dealer {
     uint64_t complain_after;
 };
 
-void dealer_init(struct dealer *dealer, struct daemon_facts *facts);
+void acceptor_init(struct acceptor *acceptor, struct daemon_facts *facts);
 
-MUST_CHECK bool dealer_hire(struct dealer *dealer, const struct service *service, size_t workers,
-                            struct error *error);
+MUST_CHECK bool acceptor_add_worker(struct acceptor *acceptor, const struct service *service,
+                                    size_t workers, struct error *error);
 
-/* Accepts on `doors` under `settings` from now on. A door that is not among them is closed, after
- * the connections that wait at it have been accepted. */
-void dealer_use(struct dealer *dealer, const struct service_settings *settings,
-                const struct doors *doors);
+/* Accepts on `listeners` under `settings` from now on. A listener that is not among them is closed,
+ * after the connections that wait at it have been accepted. */
+void acceptor_use(struct acceptor *acceptor, const struct service_settings *settings,
+                  const struct listeners *listeners);
 
-/* Closes all doors but the admin's, and has the workers finish what they have. */
-void dealer_drain(struct dealer *dealer);
-bool dealer_is_drained(const struct dealer *dealer);
+/* Closes all listeners but the admin's, and has the workers finish what they have. */
+void acceptor_drain(struct acceptor *acceptor);
+bool acceptor_is_drained(const struct acceptor *acceptor);
 
-/* Closes the doors, and stops the workers at once. */
-void dealer_stop(struct dealer *dealer);
+/* Closes the listeners, and stops the workers at once. */
+void acceptor_stop(struct acceptor *acceptor);

@@ -10,7 +10,7 @@ enum {
     HEADER_BYTES = 16 * 1024
 };
 
-struct caller {
+struct admin_client {
     struct task task;
     struct resident resident;
     struct list link;
@@ -77,7 +77,7 @@ static void answer(struct exchange *exchange, const struct daemon_facts *facts)
 
 static void drop(struct resident *resident)
 {
-    struct caller *caller = CONTAINER_OF(resident, struct caller, resident);
+    struct admin_client *caller = CONTAINER_OF(resident, struct admin_client, resident);
     exchange_close(caller->exchange, NULL);
     session_close(caller->session, NULL);
     list_remove(&caller->link);
@@ -89,7 +89,7 @@ static void drop(struct resident *resident)
 
 static void run(struct task *task)
 {
-    struct caller *caller = CONTAINER_OF(task, struct caller, task);
+    struct admin_client *caller = CONTAINER_OF(task, struct admin_client, task);
     enum io result = IO_OK;
     while (caller->exchange ||
            (result = session_accept(caller->session, &caller->exchange)) == IO_OK) {
@@ -110,17 +110,17 @@ void admin_accept(int fd, const struct daemon_facts *facts)
     static const struct session_limits limits = {1, HEADER_BYTES, ADMIN_IDLE_MS};
     /* Idle connections must not be able to shut a health check out. */
     if (caller_count == ADMIN_CONNECTIONS_MAX)
-        drop(&CONTAINER_OF(list_pop(&callers), struct caller, link)->resident);
+        drop(&CONTAINER_OF(list_pop(&callers), struct admin_client, link)->resident);
     struct error ignored;
     struct pipe *pipe = socket_pipe(fd, &ignored);
     struct session *session =
         pipe ? http1_session(pipe, SIDE_SERVER, "http", &limits, &ignored) : NULL;
-    struct caller *caller = session ? malloc(sizeof *caller) : NULL;
+    struct admin_client *caller = session ? malloc(sizeof *caller) : NULL;
     if (!caller) {
         session_close(session, NULL);
         return;
     }
-    *caller = (struct caller){.task.run = run, .facts = facts, .session = session};
+    *caller = (struct admin_client){.task.run = run, .facts = facts, .session = session};
     list_append(&callers, &caller->link);
     caller_count++;
     resident_join(&caller->resident, drop);

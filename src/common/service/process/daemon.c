@@ -29,7 +29,7 @@ struct daemon {
     const struct setup *setup;
     uid_t uid; /* of `user`, as at the start */
     struct daemon_facts facts;
-    struct dealer dealer;
+    struct acceptor acceptor;
     struct loader loader;
     struct task task, sweep;
     struct deadline deadline, poll, next_sweep;
@@ -39,20 +39,20 @@ struct daemon {
 
 /* ---- Configurations ---- */
 
-static void use(struct daemon *daemon, const struct setup *setup, const struct doors *doors)
+static void use(struct daemon *daemon, const struct setup *setup, const struct listeners *listeners)
 {
     daemon->setup = setup;
     daemon->facts.config = setup->settings.config;
     daemon->facts.connection_limit = setup->settings.connections;
     daemon->facts.loaded_at = time(NULL);
-    dealer_use(&daemon->dealer, &setup->settings, doors);
+    acceptor_use(&daemon->acceptor, &setup->settings, listeners);
 }
 
 static void note_what_stays(const struct daemon *daemon, const struct setup *setup)
 {
-    if (setup->workers != daemon->dealer.worker_count)
+    if (setup->workers != daemon->acceptor.worker_count)
         log_event("restart-needed", "workers stays at %zu until a restart",
-                  daemon->dealer.worker_count);
+                  daemon->acceptor.worker_count);
     if (setup->account.uid != daemon->uid)
         log_event("restart-needed", "user stays as it is until a restart");
 }
@@ -60,15 +60,15 @@ static void note_what_stays(const struct daemon *daemon, const struct setup *set
 /* Takes `setup`. On failure nothing has changed. */
 static bool apply(struct daemon *daemon, const struct setup *setup, struct error *error)
 {
-    struct dealer *dealer = &daemon->dealer;
+    struct acceptor *acceptor = &daemon->acceptor;
     struct config *unused = setup->settings.config;
-    struct doors doors;
-    bool ok = doors_prepare(&dealer->doors, setup, &dealer->task, &doors, error);
+    struct listeners listeners;
+    bool ok = listeners_prepare(&acceptor->listeners, setup, &acceptor->task, &listeners, error);
     if (ok && daemon->loader.kind == LOAD_ASKED && !(ok = log_reopen(setup->log, error)))
-        doors_close_except(&doors, &dealer->doors);
+        listeners_close_except(&listeners, &acceptor->listeners);
     if (ok) {
         unused = daemon->setup->settings.config;
-        use(daemon, setup, &doors);
+        use(daemon, setup, &listeners);
         note_what_stays(daemon, setup);
     }
     config_release(unused);
@@ -108,7 +108,7 @@ static void start_delaying(struct daemon *daemon)
 static void start_draining(struct daemon *daemon)
 {
     daemon->state = DRAINING;
-    dealer_drain(&daemon->dealer);
+    acceptor_drain(&daemon->acceptor);
     deadline_set(&daemon->deadline, &daemon->task, daemon->setup->drain_ms);
 }
 
@@ -120,11 +120,11 @@ static void stop_now(struct daemon *daemon)
 
 static void await_workers(struct daemon *daemon)
 {
-    if (dealer_is_drained(&daemon->dealer)) {
+    if (acceptor_is_drained(&daemon->acceptor)) {
         stop_now(daemon);
     } else if (daemon->deadline.passed) {
         log_event("drain-cut", "closing the connections that outlasted the drain timeout: %llu",
-                  (unsigned long long)census_connections());
+                  (unsigned long long)connection_limits_connections());
         stop_now(daemon);
     } else {
         deadline_set(&daemon->poll, &daemon->task, DRAIN_POLL_MS);
@@ -184,21 +184,21 @@ static bool catch_signals(struct daemon *daemon, struct error *error)
 static bool start(struct daemon *daemon, const struct service *service, struct error *error)
 {
     const struct setup *setup = daemon->setup;
-    struct task *deal = &daemon->dealer.task;
-    struct doors inherited = {0}, doors;
-    dealer_init(&daemon->dealer, &daemon->facts);
+    struct task *deal = &daemon->acceptor.task;
+    struct listeners inherited = {0}, listeners;
+    acceptor_init(&daemon->acceptor, &daemon->facts);
     if (!catch_signals(daemon, error) || !setup_start(service, setup, error) ||
-        !doors_inherit(&inherited, deal, error) ||
-        !doors_prepare(&inherited, setup, deal, &doors, error)) {
-        doors_close_except(&inherited, &daemon->dealer.doors);
+        !listeners_inherit(&inherited, deal, error) ||
+        !listeners_prepare(&inherited, setup, deal, &listeners, error)) {
+        listeners_close_except(&inherited, &daemon->acceptor.listeners);
         return false;
     }
     if (!system_become(&setup->account, error) ||
-        !dealer_hire(&daemon->dealer, service, setup->workers, error)) {
-        doors_close_except(&doors, &daemon->dealer.doors);
+        !acceptor_add_worker(&daemon->acceptor, service, setup->workers, error)) {
+        listeners_close_except(&listeners, &daemon->acceptor.listeners);
         return false;
     }
-    use(daemon, setup, &doors);
+    use(daemon, setup, &listeners);
     task_wake(&daemon->task);
     task_wake(&daemon->sweep);
     system_notify("READY=1");
@@ -214,7 +214,7 @@ static void stop(struct daemon *daemon)
     deadline_clear(&daemon->next_sweep);
     task_cancel(&daemon->task);
     task_cancel(&daemon->sweep);
-    dealer_stop(&daemon->dealer);
+    acceptor_stop(&daemon->acceptor);
     for (size_t i = 0; i < daemon->signal_count; i++)
         uv_close((uv_handle_t *)&daemon->signals[i], NULL);
     for (size_t i = 0; i < COUNT_OF(signals); i++)

@@ -3,15 +3,16 @@
 #include <pthread.h>
 
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
-static struct doors published; /* only its addresses may be used */
+static struct listeners published; /* only its addresses may be used */
 
-static bool is_reached(const struct door *door, const union address *target)
+static bool is_reached(const struct listen_socket *listening, const union address *target)
 {
     /* An inherited socket on [::] may take IPv4 too. */
-    union address any = {.v4 = {.sin_family = AF_INET, .sin_port = door->address.v6.sin6_port}};
-    bool dual = door->inherited && door->address.any.sa_family == AF_INET6 &&
-                IN6_IS_ADDR_UNSPECIFIED(&door->address.v6.sin6_addr);
-    return listener_reached_by(&door->address, target) ||
+    union address any = {
+        .v4 = {.sin_family = AF_INET, .sin_port = listening->address.v6.sin6_port}};
+    bool dual = listening->inherited && listening->address.any.sa_family == AF_INET6 &&
+                IN6_IS_ADDR_UNSPECIFIED(&listening->address.v6.sin6_addr);
+    return listener_reached_by(&listening->address, target) ||
            (dual && listener_reached_by(&any, target));
 }
 
@@ -25,60 +26,62 @@ bool service_listens_on(const union address *address)
     return found;
 }
 
-void doors_publish(const struct doors *doors)
+void listeners_publish(const struct listeners *listeners)
 {
     pthread_rwlock_wrlock(&lock);
-    published = *doors;
+    published = *listeners;
     pthread_rwlock_unlock(&lock);
 }
 
-bool doors_inherit(struct doors *doors, struct task *owner, struct error *error)
+bool listeners_inherit(struct listeners *listeners, struct task *owner, struct error *error)
 {
     size_t count = system_inherited_count();
     if (count > LISTEN_MAX)
         return fail(error, CHECK_CONFIG, "LISTEN_FDS: more than %d sockets", LISTEN_MAX);
-    for (; doors->count < count; doors->count++) {
-        struct door *door = &doors->items[doors->count];
-        door->inherited = true;
-        door->listener =
-            listener_adopt(FIRST_INHERITED_FD + (int)doors->count, &door->address, owner, error);
-        if (!door->listener)
+    for (; listeners->count < count; listeners->count++) {
+        struct listen_socket *listening = &listeners->items[listeners->count];
+        listening->inherited = true;
+        listening->listener = listener_adopt(FIRST_INHERITED_FD + (int)listeners->count,
+                                             &listening->address, owner, error);
+        if (!listening->listener)
             return false;
     }
     return true;
 }
 
-const struct door *doors_find(const struct doors *doors, const union address *address)
+const struct listen_socket *listeners_find(const struct listeners *listeners,
+                                           const union address *address)
 {
-    for (size_t i = 0; i < doors->count; i++)
-        if (address_equal(&doors->items[i].address, address))
-            return &doors->items[i];
+    for (size_t i = 0; i < listeners->count; i++)
+        if (address_equal(&listeners->items[i].address, address))
+            return &listeners->items[i];
     return NULL;
 }
 
-void doors_close_except(const struct doors *doors, const struct doors *kept)
+void listeners_close_except(const struct listeners *listeners, const struct listeners *kept)
 {
-    for (size_t i = 0; i < doors->count; i++) {
-        const struct door *same = doors_find(kept, &doors->items[i].address);
-        if (!same || same->listener != doors->items[i].listener)
-            listener_close(doors->items[i].listener);
+    for (size_t i = 0; i < listeners->count; i++) {
+        const struct listen_socket *same = listeners_find(kept, &listeners->items[i].address);
+        if (!same || same->listener != listeners->items[i].listener)
+            listener_close(listeners->items[i].listener);
     }
 }
 
-static bool add(struct doors *next, const struct doors *present, const union address *address,
-                struct task *owner, struct error *error)
+static bool add(struct listeners *next, const struct listeners *present,
+                const union address *address, struct task *owner, struct error *error)
 {
-    if (doors_find(next, address))
+    if (listeners_find(next, address))
         return true;
-    const struct door *old = doors_find(present, address);
+    const struct listen_socket *old = listeners_find(present, address);
     struct listener *listener = old ? old->listener : listener_open(address, owner, error);
     if (listener)
-        next->items[next->count++] = (struct door){.listener = listener, .address = *address};
+        next->items[next->count++] =
+            (struct listen_socket){.listener = listener, .address = *address};
     return listener;
 }
 
-bool doors_prepare(const struct doors *present, const struct setup *setup, struct task *owner,
-                   struct doors *next, struct error *error)
+bool listeners_prepare(const struct listeners *present, const struct setup *setup,
+                       struct task *owner, struct listeners *next, struct error *error)
 {
     next->count = 0;
     for (size_t i = 0; i < present->count; i++)
@@ -93,6 +96,6 @@ bool doors_prepare(const struct doors *present, const struct setup *setup, struc
         next->items[i].admin =
             setup->has_admin && address_equal(&next->items[i].address, &setup->admin);
     if (!ok)
-        doors_close_except(next, present);
+        listeners_close_except(next, present);
     return ok;
 }

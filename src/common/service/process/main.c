@@ -17,7 +17,7 @@ enum action {
     ACTION_VERSION,
 };
 
-struct command {
+struct daemon_arguments {
     enum action action;
     const char *path;
 };
@@ -28,7 +28,8 @@ static const char options_help[] =
     "  -h, --help         print this text\n"
     "  -V, --version      print the version\n";
 
-static bool read_command(int argc, char **argv, struct command *command, struct error *error)
+static bool read_command(int argc, char **argv, struct daemon_arguments *command,
+                         struct error *error)
 {
     static const struct option options[] = {
         {"config", required_argument, NULL, 'c'},
@@ -75,7 +76,7 @@ static int report_check(const struct service *service, const struct setup *setup
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int serve(const struct service *service, const struct command *command)
+static int serve(const struct service *service, const struct daemon_arguments *command)
 {
     struct error error;
     const struct setup *setup = setup_load(service, command->path, &error);
@@ -96,7 +97,7 @@ static int serve(const struct service *service, const struct command *command)
 
 int service_main(const struct service *service, int argc, char **argv)
 {
-    struct command command = {0};
+    struct daemon_arguments command = {0};
     struct error error;
     if (!read_command(argc, argv, &command, &error)) {
         fprintf(stderr, "%s: %s\nTry \"%s --help\".\n", service->program, error.message,

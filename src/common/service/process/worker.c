@@ -13,7 +13,7 @@ enum {
     SWEEP_MS = 20, /* while draining */
 };
 
-struct arrival {
+struct handoff {
     const struct service_settings *settings;
     int fd;
     union address peer;
@@ -31,14 +31,14 @@ struct worker {
 
     pthread_mutex_t lock; /* of what follows */
     bool draining, stopping;
-    struct arrival arrivals[ARRIVALS_MAX];
+    struct handoff arrivals[ARRIVALS_MAX];
     size_t count;
 };
 
 static void sweep(struct task *task)
 {
     struct worker *worker = CONTAINER_OF(task, struct worker, sweep);
-    visits_drain();
+    inbound_drain_all();
     worker->drained = !admissions_drain();
     deadline_set(&worker->next_sweep, task, SWEEP_MS);
 }
@@ -46,7 +46,7 @@ static void sweep(struct task *task)
 static void on_bell(uv_async_t *bell)
 {
     struct worker *worker = bell->data;
-    struct arrival arrivals[ARRIVALS_MAX];
+    struct handoff arrivals[ARRIVALS_MAX];
     pthread_mutex_lock(&worker->lock);
     size_t count = worker->count;
     memcpy(arrivals, worker->arrivals, count * sizeof *arrivals);
@@ -131,7 +131,7 @@ void worker_give(struct worker *worker, const struct service_settings *settings,
 {
     config_hold(settings->config);
     pthread_mutex_lock(&worker->lock);
-    worker->arrivals[worker->count++] = (struct arrival){settings, fd, *peer};
+    worker->arrivals[worker->count++] = (struct handoff){settings, fd, *peer};
     pthread_mutex_unlock(&worker->lock);
     uv_async_send(&worker->bell);
 }

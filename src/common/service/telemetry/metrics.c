@@ -231,10 +231,10 @@ void metrics_write(struct buf *out, const struct daemon_facts *facts)
     buf_put_text(out, "hopseal_build_info{version=\"" HOPSEAL_VERSION "\"} 1\n");
     write_single(out, "start_timestamp_seconds", (uint64_t)facts->started_at,
                  "When the daemon started.");
-    write_single(out, "connections", census_connections(), "Connections that are open.");
+    write_single(out, "connections", connection_limits_connections(), "Connections that are open.");
     write_single(out, "connections_limit", facts->connection_limit, "The most that may be open.");
     write_single(out, "accepted_connections_total", facts->accepted, "Connections accepted.");
-    write_single(out, "unconfirmed_channels", census_unconfirmed(),
+    write_single(out, "unconfirmed_channels", connection_limits_unconfirmed(),
                  "Channels whose handshake is under way.");
     write_routes(out, latest_tally);
     write_errors(out, latest_shard, true);

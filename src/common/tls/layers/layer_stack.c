@@ -6,57 +6,58 @@
 
 #define SAME_KEY "its certificate has the same key as another layer's"
 
-static const struct layer *current(const struct nest *nest)
+static const struct layer *current(const struct layer_stack *stack)
 {
-    return &nest->layers->items[nest->next];
+    return &stack->layers->items[stack->next];
 }
 
-static const char *label_of(const struct nest *nest, char label[TLS_LABEL_SIZE])
+static const char *label_of(const struct layer_stack *stack, char label[TLS_LABEL_SIZE])
 {
-    if (current(nest)->name)
-        snprintf(label, TLS_LABEL_SIZE, "outer layer %zu (%.40s)", nest->next + 1,
-                 current(nest)->name);
+    if (current(stack)->name)
+        snprintf(label, TLS_LABEL_SIZE, "outer layer %zu (%.40s)", stack->next + 1,
+                 current(stack)->name);
     else
-        snprintf(label, TLS_LABEL_SIZE, "inner layer %zu", nest->next - nest->layers->outer + 1);
+        snprintf(label, TLS_LABEL_SIZE, "inner layer %zu", stack->next - stack->layers->outer + 1);
     return label;
 }
 
-void nest_name_layer(const struct nest *nest, struct error *error)
+void layer_stack_name_layer(const struct layer_stack *stack, struct error *error)
 {
     char label[TLS_LABEL_SIZE];
     /* A TLS 1.3 layer further out may only now hear that it was refused, and has named itself. */
     if (!(error->details & ERROR_IN_LAYER))
-        error_prefix(error, "%s", label_of(nest, label));
+        error_prefix(error, "%s", label_of(stack, label));
     error->details |= ERROR_IN_LAYER;
 }
 
-static unsigned protocols_of(const struct nest *nest)
+static unsigned protocols_of(const struct layer_stack *stack)
 {
-    return nest->next + 1 == nest->end ? nest->protocols : PROTOCOL_NONE;
+    return stack->next + 1 == stack->end ? stack->protocols : PROTOCOL_NONE;
 }
 
-static bool order_suites(const struct nest *nest, struct suite_order *order, struct error *error)
+static bool order_suites(const struct layer_stack *stack, struct suite_order *order,
+                         struct error *error)
 {
-    layer_order(nest->layers, nest->next, nest->segment_suite, nest->built, order);
+    layer_order(stack->layers, stack->next, stack->segment_suite, stack->built, order);
     return order->count ||
            fail(error, CHECK_LAYERS, "another inner layer has each suite that this one allows");
 }
 
-static enum io start_connecting(struct nest *nest, struct error *error)
+static enum io start_connecting(struct layer_stack *stack, struct error *error)
 {
-    const struct layer *layer = current(nest);
+    const struct layer *layer = current(stack);
     struct tls_request request = {
-        .name = layer->name ? layer->name : nest->origin,
-        .protocols = protocols_of(nest),
+        .name = layer->name ? layer->name : stack->origin,
+        .protocols = protocols_of(stack),
         .credential = layer->credential,
-        .peeler_of = layer->name ? nest->origin : NULL,
+        .peeler_of = layer->name ? stack->origin : NULL,
     };
     *(layer->name ? &request.middlebox_anchors : &request.origin_anchors) =
-        layer->anchors ? layer->anchors : nest->anchors;
-    if (!order_suites(nest, &request.order, error))
+        layer->anchors ? layer->anchors : stack->anchors;
+    if (!order_suites(stack, &request.order, error))
         return IO_FAILED;
-    nest->pipe = tls_connect(nest->pipe, layer->context, &request, error);
-    return nest->pipe ? IO_OK : IO_FAILED;
+    stack->pipe = tls_connect(stack->pipe, layer->context, &request, error);
+    return stack->pipe ? IO_OK : IO_FAILED;
 }
 
 /* TLS settles the version before the suite, so a library would never reach a TLS 1.2 suite while
@@ -74,11 +75,11 @@ static void pick_suite(struct suite_order *order, const struct client_hello *hel
     }
 }
 
-static enum io start_accepting(struct nest *nest, struct error *error)
+static enum io start_accepting(struct layer_stack *stack, struct error *error)
 {
-    const struct layer *layer = current(nest);
+    const struct layer *layer = current(stack);
     struct client_hello hello;
-    enum io result = client_hello_peek(nest->pipe, &hello, error);
+    enum io result = client_hello_peek(stack->pipe, &hello, error);
     if (result == IO_WAIT)
         return IO_WAIT;
     if (result != IO_OK) {
@@ -88,48 +89,49 @@ static enum io start_accepting(struct nest *nest, struct error *error)
     }
     struct tls_answer answer = {
         .hello = &hello,
-        .protocol = protocol_best(hello.protocols & protocols_of(nest)),
+        .protocol = protocol_best(hello.protocols & protocols_of(stack)),
         .clients = &layer->clients,
     };
-    if (!order_suites(nest, &answer.order, error))
+    if (!order_suites(stack, &answer.order, error))
         return IO_FAILED;
     pick_suite(&answer.order, &hello, layer->credential);
-    nest->pipe = tls_accept(nest->pipe, layer->context, &answer, error);
-    return nest->pipe ? IO_OK : IO_FAILED;
+    stack->pipe = tls_accept(stack->pipe, layer->context, &answer, error);
+    return stack->pipe ? IO_OK : IO_FAILED;
 }
 
 /* One stolen key must not open two layers, whatever the other end was configured with. */
-static bool check_key(const struct nest *nest, const struct identity *server, struct error *error)
+static bool check_key(const struct layer_stack *stack, const struct identity *server,
+                      struct error *error)
 {
-    bool seen = nest->segment_server && identity_same_key(server, nest->segment_server);
-    for (size_t i = 0; i < nest->built->count; i++)
-        seen |= identity_same_key(server, nest->built->items[i].server);
+    bool seen = stack->segment_server && identity_same_key(server, stack->segment_server);
+    for (size_t i = 0; i < stack->built->count; i++)
+        seen |= identity_same_key(server, stack->built->items[i].server);
     return !seen || fail(error, CHECK_LAYERS, SAME_KEY);
 }
 
-bool nest_check_peelers(const struct layers *layers, const struct built_layers *built,
-                        const struct identity *server, struct error *error)
+bool layer_stack_check_peelers(const struct layers *layers, const struct built_layers *built,
+                               const struct identity *server, struct error *error)
 {
     for (size_t i = 0; i < built->count; i++) {
         if (!identity_same_key(server, built->items[i].server))
             continue;
         error_set(error, CHECK_LAYERS, SAME_KEY);
-        nest_name_layer(&(struct nest){.layers = layers, .next = i}, error);
+        layer_stack_name_layer(&(struct layer_stack){.layers = layers, .next = i}, error);
         return false;
     }
     return true;
 }
 
-static bool note_layer(struct nest *nest, bool connecting, struct error *error)
+static bool note_layer(struct layer_stack *stack, bool connecting, struct error *error)
 {
-    const struct layer *layer = current(nest);
-    const struct tls_facts *facts = tls_facts(nest->pipe);
+    const struct layer *layer = current(stack);
+    const struct tls_facts *facts = tls_facts(stack->pipe);
     struct identity *own = layer->credential ? layer->credential->identity : NULL;
     struct identity *server = connecting ? facts->peer : own;
     struct identity *client = connecting ? NULL : facts->peer;
-    if (!server || !check_key(nest, server, error))
+    if (!server || !check_key(stack, server, error))
         return false;
-    nest->built->items[nest->built->count++] = (struct layer_facts){
+    stack->built->items[stack->built->count++] = (struct layer_facts){
         .outer = layer->name != NULL,
         .library = tls_context_policy(layer->context)->library,
         .params = facts->params,
@@ -139,44 +141,44 @@ static bool note_layer(struct nest *nest, bool connecting, struct error *error)
     return true;
 }
 
-static enum io build_one(struct nest *nest, bool connecting, struct error *error)
+static enum io build_one(struct layer_stack *stack, bool connecting, struct error *error)
 {
-    if (!nest->started) {
-        enum io result = (connecting ? start_connecting : start_accepting)(nest, error);
+    if (!stack->started) {
+        enum io result = (connecting ? start_connecting : start_accepting)(stack, error);
         if (result != IO_OK)
             return result;
-        nest->started = true;
+        stack->started = true;
     }
-    enum io result = tls_handshake(nest->pipe);
+    enum io result = tls_handshake(stack->pipe);
     if (result == IO_FAILED)
-        *error = nest->pipe->error;
+        *error = stack->pipe->error;
     if (result != IO_OK)
         return result;
-    if (!note_layer(nest, connecting, error))
+    if (!note_layer(stack, connecting, error))
         return IO_FAILED;
     char label[TLS_LABEL_SIZE];
-    tls_set_label(nest->pipe, label_of(nest, label));
-    nest->started = false;
-    nest->next++;
+    tls_set_label(stack->pipe, label_of(stack, label));
+    stack->started = false;
+    stack->next++;
     return IO_OK;
 }
 
-static enum io build(struct nest *nest, bool connecting, struct error *error)
+static enum io build(struct layer_stack *stack, bool connecting, struct error *error)
 {
     enum io result = IO_OK;
-    while (result == IO_OK && nest->next < nest->end)
-        result = build_one(nest, connecting, error);
+    while (result == IO_OK && stack->next < stack->end)
+        result = build_one(stack, connecting, error);
     if (result == IO_FAILED)
-        nest_name_layer(nest, error);
+        layer_stack_name_layer(stack, error);
     return result;
 }
 
-enum io nest_connect(struct nest *nest, struct error *error)
+enum io layer_stack_connect(struct layer_stack *stack, struct error *error)
 {
-    return build(nest, true, error);
+    return build(stack, true, error);
 }
 
-enum io nest_accept(struct nest *nest, struct error *error)
+enum io layer_stack_accept(struct layer_stack *stack, struct error *error)
 {
-    return build(nest, false, error);
+    return build(stack, false, error);
 }

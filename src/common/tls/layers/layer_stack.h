@@ -4,8 +4,8 @@
 #include "common/tls/layers/layers.h"
 #include "common/tls/tls.h"
 
-/* Set all but `started`. Whoever holds the nest owns `pipe`, which is the deepest so far. */
-struct nest {
+/* Set all but `started`. Whoever holds the stack owns `pipe`, which is the deepest so far. */
+struct layer_stack {
     const struct layers *layers;
     size_t next, end; /* the layers still to build */
     struct pipe *pipe;
@@ -21,12 +21,13 @@ struct nest {
 };
 
 /* IO_OK once all are built. An error names the layer, and may leave `pipe` NULL. */
-MUST_CHECK enum io nest_connect(struct nest *nest, struct error *error);
-MUST_CHECK enum io nest_accept(struct nest *nest, struct error *error);
+MUST_CHECK enum io layer_stack_connect(struct layer_stack *stack, struct error *error);
+MUST_CHECK enum io layer_stack_accept(struct layer_stack *stack, struct error *error);
 
 /* Fails if a peeler among `built` has the key of the segment layer's `server`. */
-MUST_CHECK bool nest_check_peelers(const struct layers *layers, const struct built_layers *built,
-                                   const struct identity *server, struct error *error);
+MUST_CHECK bool layer_stack_check_peelers(const struct layers *layers,
+                                          const struct built_layers *built,
+                                          const struct identity *server, struct error *error);
 
 /* Puts the name of the layer under way before the error's message. */
-void nest_name_layer(const struct nest *nest, struct error *error);
+void layer_stack_name_layer(const struct layer_stack *stack, struct error *error);

@@ -5,7 +5,7 @@
 #include "common/tls/catalog.h"
 #include "common/tls/engine.h"
 
-/* One of each family first: ChaCha20, ARIA, Camellia. The rest are for deeper nests and for stock
+/* One of each family first: ChaCha20, ARIA, Camellia. The rest are for deeper stacks and for stock
  * peers. All are forward secret, and each TLS 1.2 suite stands as its ECDSA and its RSA form. */
 static const uint16_t inner_suites[] = {
     0x1303, 0xc05c, 0xc060, 0xc072, 0xc076, 0x1302, 0x1301, 0xc05d, 0xc061, 0xc073,

@@ -4,31 +4,31 @@
 #include "common/tls/connection.h"
 
 enum {
-    WALLET_SLOTS = 256,
-    WALLET_ENTRY_MAX = 16 * 1024, /* of a ticket and the server's chain together */
+    TICKET_CACHE_SLOTS = 256,
+    TICKET_CACHE_ENTRY_MAX = 16 * 1024, /* of a ticket and the server's chain together */
 };
 
-struct entry {
+struct cached_ticket {
     char name[NAME_SIZE];
     SSL_SESSION *session; /* never given to a connection, which would mark it as used */
     struct identity *server;
     uint64_t since; /* the full handshake that it goes back to */
 };
 
-struct wallet {
+struct ticket_cache {
     pthread_mutex_t lock;
-    struct entry *slots[WALLET_SLOTS];
+    struct cached_ticket *slots[TICKET_CACHE_SLOTS];
 };
 
-static struct entry **slot_of(struct wallet *wallet, const char *name)
+static struct cached_ticket **slot_of(struct ticket_cache *tickets, const char *name)
 {
     size_t sum = 0;
     for (; *name; name++)
         sum = sum * 31 + (uint8_t)*name;
-    return &wallet->slots[sum % WALLET_SLOTS];
+    return &tickets->slots[sum % TICKET_CACHE_SLOTS];
 }
 
-static void entry_free(struct entry *entry)
+static void entry_free(struct cached_ticket *entry)
 {
     if (!entry)
         return;
@@ -46,31 +46,31 @@ static int on_session(SSL *ssl, SSL_SESSION *session)
     size_t len;
     SSL_SESSION_get0_ticket(session, &ticket, &len);
     if (!tls->ticket.allowed || !server || selected_protocol(ssl) == PROTOCOL_CHANNEL ||
-        len + server->chain.len > WALLET_ENTRY_MAX)
+        len + server->chain.len > TICKET_CACHE_ENTRY_MAX)
         return 0;
-    struct entry *entry = calloc(1, sizeof *entry);
+    struct cached_ticket *entry = calloc(1, sizeof *entry);
     if (!entry)
         return 0;
     memcpy(entry->name, tls->name, sizeof entry->name);
     entry->server = identity_hold(server);
     entry->since = SSL_session_reused(ssl) ? tls->ticket.since : ticket_clock();
     entry->session = SSL_SESSION_dup(session);
-    struct wallet *wallet = tls->ticket.context->wallet;
-    pthread_mutex_lock(&wallet->lock);
-    struct entry **slot = slot_of(wallet, tls->name);
-    struct entry *old = *slot;
+    struct ticket_cache *tickets = tls->ticket.context->tickets;
+    pthread_mutex_lock(&tickets->lock);
+    struct cached_ticket **slot = slot_of(tickets, tls->name);
+    struct cached_ticket *old = *slot;
     *slot = entry;
-    pthread_mutex_unlock(&wallet->lock);
+    pthread_mutex_unlock(&tickets->lock);
     entry_free(old);
     return 0;
 }
 
 bool tls_context_keep_tickets(struct tls_context *context)
 {
-    context->wallet = calloc(1, sizeof *context->wallet);
-    if (!context->wallet)
+    context->tickets = calloc(1, sizeof *context->tickets);
+    if (!context->tickets)
         return false;
-    pthread_mutex_init(&context->wallet->lock, NULL);
+    pthread_mutex_init(&context->tickets->lock, NULL);
     SSL_CTX_set_session_cache_mode(context->ssl, SSL_SESS_CACHE_CLIENT |
                                                      SSL_SESS_CACHE_NO_INTERNAL |
                                                      SSL_SESS_CACHE_NO_AUTO_CLEAR);
@@ -80,18 +80,18 @@ bool tls_context_keep_tickets(struct tls_context *context)
 
 void node_keep_tickets(struct node node, struct tls_context *context)
 {
-    if (context && !context->wallet && !tls_context_keep_tickets(context))
+    if (context && !context->tickets && !tls_context_keep_tickets(context))
         node_fail(node, "out of memory");
 }
 
-void wallet_free(struct wallet *wallet)
+void ticket_cache_free(struct ticket_cache *tickets)
 {
-    if (!wallet)
+    if (!tickets)
         return;
-    for (size_t i = 0; i < WALLET_SLOTS; i++)
-        entry_free(wallet->slots[i]);
-    pthread_mutex_destroy(&wallet->lock);
-    free(wallet);
+    for (size_t i = 0; i < TICKET_CACHE_SLOTS; i++)
+        entry_free(tickets->slots[i]);
+    pthread_mutex_destroy(&tickets->lock);
+    free(tickets);
 }
 
 static uint16_t suite_of(const SSL_SESSION *session)
@@ -99,24 +99,24 @@ static uint16_t suite_of(const SSL_SESSION *session)
     return SSL_CIPHER_get_protocol_id(SSL_SESSION_get0_cipher(session));
 }
 
-void wallet_offer(struct tls *tls, struct tls_context *context, uint16_t suite)
+void ticket_cache_offer(struct tls *tls, struct tls_context *context, uint16_t suite)
 {
-    struct wallet *wallet = context->wallet;
-    if (!wallet || tls->credential || tls->peeler_of || (tls->guest && !tls->guest->resume_ms))
+    struct ticket_cache *tickets = context->tickets;
+    if (!tickets || tls->credential || tls->peeler_of || (tls->guest && !tls->guest->resume_ms))
         return;
     tls->ticket.context = context;
     tls->ticket.allowed = true;
     SSL_clear_options(tls->ssl, SSL_OP_NO_TICKET);
 
-    pthread_mutex_lock(&wallet->lock);
-    const struct entry *entry = *slot_of(wallet, tls->name);
+    pthread_mutex_lock(&tickets->lock);
+    const struct cached_ticket *entry = *slot_of(tickets, tls->name);
     bool found = entry && entry->session && strcmp(entry->name, tls->name) == 0 &&
                  (!suite || suite_of(entry->session) == suite) &&
                  (!tls->guest || ticket_clock() - entry->since < tls->guest->resume_ms);
     tls->ticket.since = found ? entry->since : 0;
     SSL_SESSION *session = found ? SSL_SESSION_dup(entry->session) : NULL;
     struct identity *server = session ? identity_hold(entry->server) : NULL;
-    pthread_mutex_unlock(&wallet->lock);
+    pthread_mutex_unlock(&tickets->lock);
 
     /* The chain may have expired since, and another route may have other anchors. A resumed
      * handshake has no staple, so where one is demanded nothing resumes. */

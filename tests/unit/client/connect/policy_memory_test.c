@@ -1,4 +1,5 @@
-/* Fails each allocation of loading a policy and making a ruling. None may lose a rule. */
+/* Fails each allocation of loading a policy and making an effective policy. None may lose a rule.
+ */
 #include "support/unit.h"
 
 #include "client/connect/connector.h"
@@ -12,15 +13,15 @@ const char *policy_machine_path(void)
     return machine_path;
 }
 
-static void assert_tightened(const struct approach *approach)
+static void assert_tightened(const struct connect_plan *plan)
 {
-    assert_int_equal(approach->policy.tls.min, TLS_1_3);
-    assert_int_equal(approach->policy.tls.group_count, 2);
-    assert_int_equal(approach->policy.also_required_count, 2);
-    assert_int_equal(approach->policy.flags, FLAG_WITNESS);
-    assert_non_null(approach->policy.middlebox_anchors);
-    assert_int_equal(approach->layers.count, 1);
-    assert_non_null(approach->settings.second->proxy);
+    assert_int_equal(plan->policy.tls.min, TLS_1_3);
+    assert_int_equal(plan->policy.tls.group_count, 2);
+    assert_int_equal(plan->policy.also_required_count, 2);
+    assert_int_equal(plan->policy.flags, FLAG_WITNESS);
+    assert_non_null(plan->policy.middlebox_anchors);
+    assert_int_equal(plan->layers.count, 1);
+    assert_non_null(plan->settings.second->proxy);
 }
 
 static bool attempt(void)
@@ -28,14 +29,14 @@ static bool attempt(void)
     static const struct destination destination = {.origin = {"origin.test", 443},
                                                    .program = "/opt/tool"};
     struct options options;
-    struct approach approach;
+    struct connect_plan plan;
     struct connector *connector = NULL;
     struct error error = {0};
     bool ok = options_parse(&options, (char *[]){(char[]){"origin.test"}, NULL}, &error) &&
               (connector = connector_new(&options, &error)) &&
-              connector_approach(connector, &destination, &approach, &error);
+              connector_plan(connector, &destination, &plan, &error);
     if (ok)
-        assert_tightened(&approach);
+        assert_tightened(&plan);
     else
         assert_true(error.check && error.message[0]);
     connector_free(connector);

@@ -289,10 +289,10 @@ static bool cites_one_of(const struct error *error, unsigned broken, const char 
     return false;
 }
 
-static void try_paths(const struct approach *approach, const int *machine, const int *further,
+static void try_paths(const struct connect_plan *plan, const int *machine, const int *further,
                       struct tally *tally)
 {
-    const struct opening_settings *settings = &approach->settings;
+    const struct opening_settings *settings = &plan->settings;
     assert_true(machine[READ_ONLY] != 1 || settings->policy->flags & FLAG_READ_ONLY);
     assert_true(machine[WITNESS] != 1 || settings->policy->flags & FLAG_WITNESS);
     for (size_t i = 0; i < PATHS_PER_ROUND; i++) {
@@ -331,9 +331,9 @@ static void play_round(struct tally *tally)
         int by_machine[KEYS], by_user[KEYS];
         model_rules(&machine, origin, program, by_machine);
         model_rules(&further, origin, program, by_user);
-        struct approach approach;
-        if (connector_approach(connector, &destination, &approach, &error)) {
-            try_paths(&approach, by_machine, by_user, tally);
+        struct connect_plan plan;
+        if (connector_plan(connector, &destination, &plan, &error)) {
+            try_paths(&plan, by_machine, by_user, tally);
         } else {
             assert_error(&error, CHECK_CONFIG, "(policy rule ");
             tally->sole_cause[MIN_LAYERS] += cites_one_of(&error, 1U << MIN_LAYERS, "machine.yaml");

@@ -227,7 +227,7 @@ static void check_direction(const json_t *exchange, enum direction way, struct v
         assert_passes(verifier_check(&verifiers[way], &record, &release, &parties.error));
         buf_clear(&wire);
     }
-    assert_int_equal(verifiers[way].sequence.stage, STAGE_ENDED);
+    assert_int_equal(verifiers[way].sequence.phase, AWAITS_NOTHING);
     for (size_t i = 0; i <= parties.last; i++)
         tagger_clear(&taggers[i]);
 }

@@ -88,8 +88,8 @@ static void confirm_waits_for_approval(void **state)
     assert_passes(parties_attest(&parties));
     pipe_write(net.pipe, buf_span(&parties.attestations));
     enum io result;
-    RUN_UNTIL((result = prelude_read(net.pipe, MESSAGE_CONFIRM, &parties.confirm, &net.error)) !=
-              IO_WAIT);
+    RUN_UNTIL((result = handshake_io_read(net.pipe, MESSAGE_CONFIRM, &parties.confirm,
+                                          &net.error)) != IO_WAIT);
     assert_int_equal(result, IO_FAILED);
     assert_error(&net.error, CHECK_PATH, "not origin.test");
     assert_int_equal(net.opened, IO_FAILED);

@@ -79,7 +79,7 @@ static void a_log_that_cannot_be_undone_is_stated_as_zeros(void **state)
     uint8_t digest[RECORD_DIGEST_SIZE] = {0};
     struct span stated = span_of(digest, sizeof digest);
     trip_state(trip, NEAR,
-               &(struct entry){ENTRY_WRITE, stated, stated, .undo = span_of("\1\0\7", 3)});
+               &(struct log_entry){ENTRY_WRITE, stated, stated, .undo = span_of("\1\0\7", 3)});
     struct record record = trip_record(trip);
     struct buf statement = {0};
     assert_true(answer_write(&statement, &trip->taggers[FAR], &record, &trip->error));

@@ -81,10 +81,10 @@ static struct trip *rewritten_by_hand(const char *head, struct span undo)
     trip_make(trip, SERVER, PART_HEAD, OK, true);
     trip_tamper(trip, head);
     trip_state(trip, FAR,
-               &(struct entry){.kind = ENTRY_WRITE,
-                               .input = span_of(digests[0], RECORD_DIGEST_SIZE),
-                               .output = span_of(digests[1], RECORD_DIGEST_SIZE),
-                               .undo = undo});
+               &(struct log_entry){.kind = ENTRY_WRITE,
+                                   .input = span_of(digests[0], RECORD_DIGEST_SIZE),
+                                   .output = span_of(digests[1], RECORD_DIGEST_SIZE),
+                                   .undo = undo});
     return trip;
 }
 

@@ -11,10 +11,10 @@ static struct trip *in_body(const char *near, const char *far)
     return trip;
 }
 
-static struct entry entry_at(const struct trip *trip, size_t index)
+static struct log_entry entry_at(const struct trip *trip, size_t index)
 {
     struct reader log = reader_of(trip_record(trip).log);
-    struct entry entry;
+    struct log_entry entry;
     for (size_t i = 0; i <= index; i++)
         assert_true(entry_read(&log, &entry));
     return entry;
@@ -165,7 +165,7 @@ static void exactly_the_first_entry_is_the_source(void **state)
     (void)state;
     struct trip *trip = in_body("", "");
     trip_make(trip, SERVER, PART_DATA, "body", true);
-    struct entry source = entry_at(trip, 0);
+    struct log_entry source = entry_at(trip, 0);
     trip_state(trip, FAR, &source);
     assert_refused(trip, CHECK_RECORD_FORMAT, "12", "malformed log");
 
@@ -229,10 +229,10 @@ static struct trip *account(const char *before, const char *after, struct span u
     trip_make(trip, SERVER, PART_HEAD, before, true);
     trip_tamper(trip, after);
     trip_state(trip, FAR,
-               &(struct entry){.kind = ENTRY_WRITE,
-                               .input = entry_at(trip, 0).output,
-                               .output = span_of(output, sizeof output),
-                               .undo = undo});
+               &(struct log_entry){.kind = ENTRY_WRITE,
+                                   .input = entry_at(trip, 0).output,
+                                   .output = span_of(output, sizeof output),
+                                   .undo = undo});
     return trip;
 }
 
@@ -284,10 +284,10 @@ static void a_write_has_to_be_a_change(void **state)
     trip_make(trip, SERVER, PART_DATA, "body", true);
     trip_state(
         trip, FAR,
-        &(struct entry){.kind = ENTRY_WRITE,
-                        .input = entry_at(trip, 0).output,
-                        .output = span_of((uint8_t[RECORD_DIGEST_SIZE]){0}, RECORD_DIGEST_SIZE),
-                        .undo = span_of("\1\0\0", 3)});
+        &(struct log_entry){.kind = ENTRY_WRITE,
+                            .input = entry_at(trip, 0).output,
+                            .output = span_of((uint8_t[RECORD_DIGEST_SIZE]){0}, RECORD_DIGEST_SIZE),
+                            .undo = span_of("\1\0\0", 3)});
     assert_refused(trip, CHECK_RECORD_FORMAT, "2", "cannot be one");
 }
 

@@ -77,8 +77,9 @@ static struct trip *padded(const char *before, const char *after)
     trip_make(trip, SERVER, PART_HEAD, before, false);
     trip_tamper(trip, after);
     trip_state(trip, FAR,
-               &(struct entry){ENTRY_WRITE, span_of(digests[0], RECORD_DIGEST_SIZE),
-                               span_of(digests[1], RECORD_DIGEST_SIZE), .undo = buf_span(&undo)});
+               &(struct log_entry){ENTRY_WRITE, span_of(digests[0], RECORD_DIGEST_SIZE),
+                                   span_of(digests[1], RECORD_DIGEST_SIZE),
+                                   .undo = buf_span(&undo)});
     buf_clear(&texts[0]);
     buf_clear(&texts[1]);
     buf_clear(&undo);
