@@ -1,6 +1,6 @@
 #include "client/cli/command.h"
 
-#include "client/cli/policy_show.h"
+#include "client/ui/policy_show.h"
 #include "client/fetch/fetch.h"
 #include "client/local/commands.h"
 #include "client/local/proxy.h"

@@ -1,4 +1,4 @@
-#include "client/cli/policy_show.h"
+#include "client/ui/policy_show.h"
 
 #include <errno.h>
 #include <limits.h>
