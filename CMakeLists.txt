@@ -46,16 +46,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmiss
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 OPENSSL_API_COMPAT=30000
                         OPENSSL_NO_DEPRECATED HOPSEAL_VERSION="${PROJECT_VERSION}")
 
-file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS src/common/*.c)
-if(HOPSEAL_GNUTLS AND GNUTLS_FOUND)
-  list(FILTER common_sources EXCLUDE REGEX "/tls/gnutls_absent\\.c$")
-  include_directories(SYSTEM ${GNUTLS_INCLUDE_DIRS})
-else()
-  list(FILTER common_sources EXCLUDE REGEX "/tls/gnutls/[^/]*$")
-endif()
-add_library(common STATIC ${common_sources})
-target_include_directories(common PUBLIC src)
-target_link_libraries(common PUBLIC PkgConfig::LIBS llhttp Threads::Threads ${CMAKE_DL_LIBS})
+include(cmake/Common.cmake)
 
 # All of a program but main() is a library, so that unit tests can link it.
 foreach(program client middlebox server)

@@ -1,7 +1,12 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBS REQUIRED IMPORTED_TARGET
-                  openssl>=3.0 libuv>=1.44 libnghttp2>=1.52 yaml-0.1 jansson liburiparser)
+pkg_check_modules(CRYPTO REQUIRED IMPORTED_TARGET libcrypto>=3.0)
+pkg_check_modules(SSL REQUIRED IMPORTED_TARGET libssl>=3.0)
+pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv>=1.44)
+pkg_check_modules(NGHTTP2 REQUIRED IMPORTED_TARGET libnghttp2>=1.52)
+pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(URIPARSER REQUIRED IMPORTED_TARGET liburiparser)
 
 # Only its headers: the library is loaded when a layer asks for it.
 if(HOPSEAL_GNUTLS)
@@ -10,7 +15,7 @@ endif()
 
 # Distributions backport nghttp2's limits on floods, so its version does not tell.
 include(CheckSymbolExists)
-set(CMAKE_REQUIRED_LIBRARIES PkgConfig::LIBS)
+set(CMAKE_REQUIRED_LIBRARIES PkgConfig::NGHTTP2)
 foreach(limit stream_reset_rate_limit max_continuations)
   check_symbol_exists(nghttp2_option_set_${limit} nghttp2/nghttp2.h NGHTTP2_HAS_${limit})
   if(NOT NGHTTP2_HAS_${limit})

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "client/commands.h"
 #include "client/ui/failure.h"
 #include "common/tls/keylog.h"
 
@@ -36,7 +37,7 @@ static int give_up(const struct error *error)
 static int print_about(const struct options *options)
 {
     if (options->help)
-        options_print_help(stdout, options->command);
+        options_print_help(stdout, client_commands, options->command);
     else
         printf("hopseal-client %s (OpenSSL %s, nghttp2 %s, libuv %s)\n", HOPSEAL_VERSION,
                OpenSSL_version(OPENSSL_VERSION_STRING), nghttp2_version(0)->version_str,
@@ -74,7 +75,7 @@ int main(int argc, char **argv)
     struct options options;
     struct error error;
     int status;
-    if (!options_parse(&options, argv + (argc > 0), &error))
+    if (!options_parse(&options, client_commands, argv + (argc > 0), &error))
         status = give_up(&error);
     else if (options.help || options.version)
         status = print_about(&options);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "common/schema/addresses.h"
 #include "common/service/service.h"
 
 static void read_list(struct node list, struct next_hop *next)

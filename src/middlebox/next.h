@@ -1,6 +1,7 @@
 /* A route's next hop: a fixed one, a list, or wherever the SNI says. */
 #pragma once
 
+#include "common/config/config.h"
 #include "common/net/cidr.h"
 #include "common/net/dial.h"
 

@@ -208,7 +208,8 @@ static enum io confirm(struct middlebox_connection *connection, struct relay *re
         return result;
     struct middlebox_outcome outcome = {0};
     bool ok = middlebox_handshake_finish(relay->handshake, buf_span(&inbound->confirm),
-                                         &connection->route->clients, &outcome, &inbound->error) &&
+                                         &connection->route->clients, &outcome, time(NULL),
+                                         &inbound->error) &&
               start_relaying(connection, relay, &outcome);
     keyring_wipe(&outcome.keys);
     identity_release(outcome.client);

@@ -54,7 +54,7 @@ void endorse_read(struct node site, struct audit_policy *policy)
         endorsement_write(&written, middlebox);
         /* Whoever stole a revoked key could write it a certificate that is on no list. An error
          * here would keep a reload from bringing that list in. */
-        if (!anchors_disown(policy->middlebox_anchors, middlebox))
+        if (!anchors_disown(policy->middlebox_anchors, middlebox, time(NULL)))
             endorsed[policy->endorsed_count++] = middlebox;
     }
     if (buf_len(&written) > ENDORSEMENTS_BYTES_MAX)

@@ -1,6 +1,8 @@
 #include "server/sites.h"
 
 #include "common/schema/certificates.h"
+#include "common/schema/layers.h"
+#include "common/schema/tls.h"
 #include "common/tls/layers/diversity.h"
 #include "server/endorse.h"
 

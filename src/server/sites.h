@@ -4,6 +4,7 @@
 #include "common/audit/policy.h"
 #include "common/service/connection/router.h"
 #include "common/tls/context.h"
+#include "common/tls/layers/layers.h"
 #include "server/backend/backend.h"
 #include "server/files/files.h"
 #include "server/tunnel/tunnels.h"

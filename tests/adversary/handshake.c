@@ -90,7 +90,7 @@ static bool relay_confirm(struct game *game, const enum plot *plots)
         }
         ok = parties->middleboxes[i] &&
              middlebox_handshake_finish(parties->middleboxes[i], buf_span(&parties->confirm), NULL,
-                                        &parties->outcomes[i], &parties->error);
+                                        &parties->outcomes[i], time(NULL), &parties->error);
         if (plots[i] == PLOT_FLIP_CONFIRM)
             flip_bit(game, &parties->confirm);
     }

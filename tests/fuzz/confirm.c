@@ -49,7 +49,7 @@ void fuzz_run(struct span input)
     /* These are the middleboxes whose attestations the seeds hold. */
     for (size_t i = 1; i < parties.last; i++)
         if (!middlebox_handshake_finish(honest->middleboxes[i], buf_span(&parties.confirm),
-                                        &parties.relay_clients, &parties.outcomes[i],
+                                        &parties.relay_clients, &parties.outcomes[i], time(NULL),
                                         &parties.error))
             fuzz_check_error(&parties.error);
 

@@ -7,7 +7,10 @@
 void fuzz_start(void)
 {
     struct buf out = {0};
-    notice_write(&out, &(struct error){CHECK_CONNECT, 2, "caf\xc3\xa9 is down", ""}, "m.test");
+    notice_write(
+        &out,
+        &(struct error){.check = CHECK_CONNECT, .suspects = 2, .message = "caf\xc3\xa9 is down"},
+        "m.test");
     fuzz_seed(0, buf_span(&out));
     buf_clear(&out);
 }

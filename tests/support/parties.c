@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/audit/handshake/attestations.h"
+#include "common/tls/params.h"
 
 enum {
     AES_128_GCM = 0x1301,
@@ -94,7 +95,8 @@ bool parties_confirm(struct parties *parties)
 {
     return client_handshake_finish(parties->client, buf_span(&parties->attestations),
                                    &parties->near[0], parties->credentials[1]->identity,
-                                   &parties->confirm, &parties->client_keys, &parties->error);
+                                   &parties->confirm, &parties->client_keys, time(NULL),
+                                   &parties->error);
 }
 
 bool parties_confirm_blindly(struct parties *parties)
@@ -119,7 +121,7 @@ bool parties_relay(struct parties *parties)
     bool ok = true;
     for (size_t i = 1; ok && i < parties->last; i++)
         ok = middlebox_handshake_finish(parties->middleboxes[i], buf_span(&parties->confirm),
-                                        &parties->relay_clients, &parties->outcomes[i],
+                                        &parties->relay_clients, &parties->outcomes[i], time(NULL),
                                         &parties->error);
     return ok;
 }
@@ -127,7 +129,7 @@ bool parties_relay(struct parties *parties)
 bool parties_accept(struct parties *parties)
 {
     return server_handshake_finish(parties->server, buf_span(&parties->confirm),
-                                   &parties->server_keys, &parties->error);
+                                   &parties->server_keys, time(NULL), &parties->error);
 }
 
 bool parties_run(struct parties *parties)

@@ -4,7 +4,8 @@
  *     struct pki *pki = pki_new();
  *     struct credential *origin = pki_server(pki, "origin.test");
  *     struct credential *waf = pki_middlebox(pki, "waf.test", "response-header:via respond");
- *     anchors_verify(pki->anchors, origin->identity->chain, USAGE_ORIGIN, "origin.test", &error);
+ *     anchors_verify(pki->anchors, origin->identity->chain, USAGE_ORIGIN, "origin.test",
+ * time(NULL), &error);
  */
 #pragma once
 

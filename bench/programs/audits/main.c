@@ -84,7 +84,7 @@ static void time_path(double spent[STEPS])
     struct statements *statements = &list.statements;
     struct path *path = path_new("origin.test");
     require(path);
-    struct path_check checker = {&parties.client_policy, statements, 0, path, error};
+    struct path_check checker = {&parties.client_policy, statements, 0, path, time(NULL), error};
     lap();
     require(attestations_read(buf_span(&parties.attestations), &parties.hello,
                               parties.credentials[1]->identity, &list, error));

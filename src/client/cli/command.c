@@ -1,37 +1,10 @@
 #include "client/cli/command.h"
 
-#include "client/ui/policy_show.h"
-#include "client/fetch/fetch.h"
-#include "client/local/commands.h"
-#include "client/local/proxy.h"
-#include "client/socket/daemon/daemon.h"
+#include <string.h>
 
-static const struct command commands[] = {
-    {NULL, "[OPTIONS] URL...",
-     "Fetch over HTTPS, and check who is on the path and what they changed.",
-     TAKES_FETCH | TAKES_FIELDS, fetch_run},
-    {"forward", "--listen ADDR --to HOST:PORT [OPTIONS] URL",
-     "Carry each local connection to one target, through the server at URL.",
-     TAKES_LISTEN | TAKES_TO, forward_run},
-    {"socks", "--listen ADDR [OPTIONS] URL",
-     "Be a local SOCKS5 proxy whose connections leave from the server at URL.", TAKES_LISTEN,
-     socks_run},
-    {"tun", "--address CIDR [OPTIONS] URL",
-     "Carry IP packets between a new TUN device and the server at URL.", TAKES_ADDRESS, tun_run},
-    {"proxy", "--listen [ADDR:]PORT [OPTIONS] URL",
-     "Take plain HTTP from local programs, and carry it to one origin, verified.",
-     TAKES_LISTEN | TAKES_FIELDS, proxy_run},
-    {"daemon", "[--socket PATH] [OPTIONS]", "Do the TLS of programs that use the socket library.",
-     TAKES_SOCKET, socket_daemon_run},
-    {"policy", "[--program FILE] [OPTIONS] URL",
-     "Print the rules of the policy that apply to URL, and where each comes from.", TAKES_PROGRAM,
-     policy_show_run},
-};
-
-const struct command *command_named(const char *word)
+const struct command *command_named(const struct command *commands, const char *word)
 {
-    for (const struct command *command = commands; command < commands + COUNT_OF(commands);
-         command++)
+    for (const struct command *command = commands; command->run; command++)
         if (word && command->name && strcmp(word, command->name) == 0)
             return command;
     return commands;
@@ -42,14 +15,13 @@ const char *command_title(const struct command *command)
     return command->name ? command->name : "a fetch";
 }
 
-void command_print_usage(FILE *to, const struct command *command)
+void command_print_usage(FILE *to, const struct command *commands, const struct command *command)
 {
     if (command->name) {
         fprintf(to, "Usage: hopseal-client %s %s\n", command->name, command->synopsis);
     } else {
         fprintf(to, "Usage: hopseal-client %s\n", command->synopsis);
-        for (const struct command *other = commands + 1; other < commands + COUNT_OF(commands);
-             other++)
+        for (const struct command *other = commands + 1; other->run; other++)
             fprintf(to, "       hopseal-client %s %s\n", other->name, other->synopsis);
     }
     fprintf(to, "%s\n", command->summary);

@@ -25,11 +25,13 @@ struct command {
     int (*run)(const struct options *options);
 };
 
+/* In these, `commands` starts with fetching and ends with a zeroed one. */
+
 /* Fetching, unless `word` names a command. It may be NULL. */
-const struct command *command_named(const char *word);
+const struct command *command_named(const struct command *commands, const char *word);
 
 /* What messages call it. */
 const char *command_title(const struct command *command);
 
 /* The top of --help. That for fetching lists the other commands too. */
-void command_print_usage(FILE *to, const struct command *command);
+void command_print_usage(FILE *to, const struct command *commands, const struct command *command);

@@ -3,6 +3,7 @@
 #include "client/cli/option_table.h"
 #include "client/connect/revocation.h"
 #include "client/policy/policy.h"
+#include "common/schema/layers.h"
 
 enum {
     DEFAULT_CONNECT_TIMEOUT_MS = 300 * 1000,
@@ -194,31 +195,34 @@ static bool load_credential(struct options *options, struct error *error)
 {
     if (!options->cert)
         return !options->key || fail(error, CHECK_CONFIG, "--key needs --cert");
-    options->credential =
+    options->connect.credential =
         credential_load(options->cert, options->key ? options->key : options->cert, error);
-    if (!options->credential)
+    if (!options->connect.credential)
         error_prefix(error, "--cert");
-    return options->credential;
+    return options->connect.credential;
 }
 
 static bool load_policy(struct options *options, struct error *error)
 {
-    options->policy = policy_load(options->policy_files.items, options->policy_files.count, error);
-    return options->policy;
+    options->connect.policy =
+        policy_load(options->policy_files.items, options->policy_files.count, error);
+    return options->connect.policy;
 }
 
 static bool settle(struct options *options, struct error *error)
 {
     options->include |= options->head;
-    options->require_audit |= options->required.count || options->require_current ||
-                              options->read_only || options->witness || options->distinct_suites ||
-                              second_route_given(&options->second);
-    options->known.second_path_counts = true;
-    options->known.quiet = !options_show_errors(options);
-    if (!options->known.file && (options->known.remember || options->known.accept_changes))
+    options->connect.require_audit |=
+        options->connect.required.count || options->connect.require_current ||
+        options->connect.read_only || options->connect.witness ||
+        options->connect.distinct_suites || second_route_given(&options->connect.second);
+    options->connect.known.second_path_counts = true;
+    options->connect.known.quiet = !options_show_errors(options);
+    if (!options->connect.known.file &&
+        (options->connect.known.remember || options->connect.known.accept_changes))
         return fail(error, CHECK_CONFIG, "--remember and --accept-changes need --known-origins");
     return check_needs(options, error) && check_conflicts(options, error) &&
-           tls_policy_settle(&options->tls, error) && load_policy(options, error);
+           tls_policy_settle(&options->connect.tls, error) && load_policy(options, error);
 }
 
 /* Layers are read last, because none may use the key of --cert. */
@@ -226,19 +230,20 @@ static bool finish_file(struct options *options, struct error *error)
 {
     if (!options->config)
         return true;
-    layers_read_client(node_get(config_root(options->config), "layers"), options->credential,
-                       &options->layers);
+    layers_read_client(node_get(config_root(options->config), "layers"),
+                       options->connect.credential, &options->connect.layers);
     return config_finish(options->config, error);
 }
 
-bool options_parse(struct options *options, char *const *arguments, struct error *error)
+bool options_parse(struct options *options, const struct command *commands, char *const *arguments,
+                   struct error *error)
 {
     *options = (struct options){
-        .command = command_named(*arguments),
-        .connect_timeout_ms = DEFAULT_CONNECT_TIMEOUT_MS,
+        .command = command_named(commands, *arguments),
+        .connect.connect_timeout_ms = DEFAULT_CONNECT_TIMEOUT_MS,
         .max_redirects = DEFAULT_MAX_REDIRECTS,
     };
-    tls_policy_default(&options->tls);
+    tls_policy_default(&options->connect.tls);
     arguments += options->command->name != NULL;
     if (!parse_words((struct pass){options, arguments, true}, error))
         return false;
@@ -254,7 +259,8 @@ bool options_parse(struct options *options, char *const *arguments, struct error
         return false;
     return options->help || options->version ||
            (load_credential(options, error) && finish_file(options, error) &&
-            settle(options, error) && revocation_apply_layers(options, &options->layers, error));
+            settle(options, error) &&
+            revocation_apply_layers(&options->connect, &options->connect.layers, error));
 }
 
 void options_clear(struct options *options)
@@ -262,24 +268,24 @@ void options_clear(struct options *options)
     texts_clear(&options->urls);
     texts_clear(&options->outputs);
     texts_clear(&options->data);
-    texts_clear(&options->required);
-    texts_clear(&options->middlebox_cas);
-    texts_clear(&options->crl_files);
+    texts_clear(&options->connect.required);
+    texts_clear(&options->connect.middlebox_cas);
+    texts_clear(&options->connect.crl_files);
     texts_clear(&options->policy_files);
-    policy_free(options->policy);
+    policy_free(options->connect.policy);
     headers_clear(&options->headers);
-    resolve_free(options->resolve);
+    resolve_free(options->connect.resolve);
     config_release(options->config);
-    credential_free(options->credential);
+    credential_free(options->connect.credential);
     *options = (struct options){0};
 }
 
-void options_print_help(FILE *to, const struct command *command)
+void options_print_help(FILE *to, const struct command *commands, const struct command *command)
 {
     enum {
         HELP_COLUMN = 33
     };
-    command_print_usage(to, command);
+    command_print_usage(to, commands, command);
     for (const struct option *option = option_table; option->help; option++) {
         if (!option_suits(option, command))
             continue;

@@ -1,7 +1,6 @@
 #include "client/cli/request_head.h"
 
 #include <errno.h>
-#include <openssl/evp.h>
 #include <stdio.h>
 
 enum {
@@ -117,17 +116,6 @@ void headers_clear(struct headers *headers)
     buf_wipe(&headers->fields);
     buf_clear(&headers->named);
     buf_clear(&headers->authority);
-}
-
-void fields_add_basic(struct buf *list, const char *name, struct span userinfo)
-{
-    buf_put_block(list, 2, span_text(name));
-    struct block value = buf_open_block(list, 2);
-    buf_put_text(list, "Basic ");
-    uint8_t *base64 = buf_reserve(list, (userinfo.len + 2) / 3 * 4 + 1);
-    if (base64)
-        buf_commit(list, (size_t)EVP_EncodeBlock(base64, userinfo.data, (int)userinfo.len));
-    buf_close_block(list, value);
 }
 
 static void add_pseudo_fields(struct buf *head, struct span method, struct span authority,

@@ -39,6 +39,3 @@ MUST_CHECK bool request_head_from(struct buf *head, struct span fields, const st
 /* A channel serves one origin, so on one Host may name no other. Fails with CHECK_CONFIG. */
 MUST_CHECK bool headers_suit_channel(const struct headers *headers, const char *origin,
                                      struct error *error);
-
-/* Appends a field with Basic credentials. `userinfo` is USER:PASSWORD. */
-void fields_add_basic(struct buf *list, const char *name, struct span userinfo);

@@ -5,9 +5,10 @@
 
 #include "client/connect/proxy_choice.h"
 #include "client/connect/revocation.h"
+#include "common/pki/system_anchors.h"
 
 struct connector {
-    const struct options *options;
+    const struct connect_settings *user;
     struct audit_policy policy;
     struct tls_context *tls;
     struct effective_policy *effective;
@@ -30,39 +31,39 @@ static bool load_middlebox_anchors(struct audit_policy *policy, const struct tex
 
 static bool load(struct connector *connector, struct error *error)
 {
-    const struct options *options = connector->options;
+    const struct connect_settings *user = connector->user;
     struct audit_policy *policy = &connector->policy;
     *policy = (struct audit_policy){
-        .tls = options->tls,
-        .required = (const char *const *)options->required.items,
-        .required_count = options->required.count,
-        .flags = (options->witness ? FLAG_WITNESS : 0) | (options->read_only ? FLAG_READ_ONLY : 0),
-        .distinct_suites = options->distinct_suites,
-        .require_audit = options->require_audit,
-        .require_current = options->require_current,
-        .allow_partial = options->allow_partial,
-        .credential = options->credential,
+        .tls = user->tls,
+        .required = (const char *const *)user->required.items,
+        .required_count = user->required.count,
+        .flags = (user->witness ? FLAG_WITNESS : 0) | (user->read_only ? FLAG_READ_ONLY : 0),
+        .distinct_suites = user->distinct_suites,
+        .require_audit = user->require_audit,
+        .require_current = user->require_current,
+        .allow_partial = user->allow_partial,
+        .credential = user->credential,
     };
     policy->origin_anchors =
-        options->cacert ? anchors_load(options->cacert, error) : anchors_system(error);
-    if (!policy->origin_anchors && options->cacert)
+        user->cacert ? anchors_load(user->cacert, error) : anchors_system(error);
+    if (!policy->origin_anchors && user->cacert)
         error_prefix(error, "--cacert");
-    if (!policy->origin_anchors || !load_middlebox_anchors(policy, &options->middlebox_cas, error))
+    if (!policy->origin_anchors || !load_middlebox_anchors(policy, &user->middlebox_cas, error))
         return false;
-    if (!revocation_apply(options, policy, error))
+    if (!revocation_apply(user, policy, error))
         return false;
     connector->tls = tls_context_client(&policy->tls, error);
     return connector->tls;
 }
 
-struct connector *connector_new(const struct options *options, struct error *error)
+struct connector *connector_new(const struct connect_settings *user, struct error *error)
 {
     struct connector *connector = calloc(1, sizeof *connector);
     if (!connector) {
         fail_memory(error);
         return NULL;
     }
-    connector->options = options;
+    connector->user = user;
     if (load(connector, error))
         return connector;
     connector_free(connector);
@@ -88,14 +89,14 @@ static bool reach_proxy(const struct connector *connector, struct proxy *proxy, 
 {
     if (!proxy->where.port && !proxy_load(proxy, typed, source, error))
         return false;
-    out->hop = resolve_target(connector->options->resolve, &proxy->where);
+    out->hop = resolve_target(connector->user->resolve, &proxy->where);
     out->fields = buf_span(&proxy->fields);
     return true;
 }
 
 static bool add_proxy(struct connector *connector, struct connect_plan *plan, struct error *error)
 {
-    const char *source, *typed = proxy_choose(connector->options, plan->origin.host, &source);
+    const char *source, *typed = proxy_choose(connector->user, plan->origin.host, &source);
     if (!typed)
         return true;
     plan->settings.proxy = &plan->proxy;
@@ -105,15 +106,15 @@ static bool add_proxy(struct connector *connector, struct connect_plan *plan, st
 static bool add_second_path(struct connector *connector, struct connect_plan *plan,
                             struct error *error)
 {
-    const struct second_route *route = &connector->options->second;
+    const struct second_route *route = &connector->user->second;
     struct forward_proxy proxy;
     if (!second_route_given(route))
         return true;
     if (route->proxy && !reach_proxy(connector, &connector->second_proxy, route->proxy,
                                      "--second-path-proxy", &proxy, error))
         return false;
-    second_plan_attach(&plan->second, route, connector->options->resolve,
-                       route->proxy ? &proxy : NULL, &plan->settings);
+    second_plan_attach(&plan->second, route, connector->user->resolve, route->proxy ? &proxy : NULL,
+                       &plan->settings);
     return true;
 }
 
@@ -121,8 +122,8 @@ static const struct effective_policy *effective_for(struct connector *connector,
                                                     const struct destination *destination,
                                                     struct error *error)
 {
-    return effective_policy_find(&connector->effective, connector->options,
-                                 destination->origin.host, destination->program, error);
+    return effective_policy_find(&connector->effective, connector->user, destination->origin.host,
+                                 destination->program, error);
 }
 
 bool connector_allows(struct connector *connector, const struct destination *destination,
@@ -146,34 +147,33 @@ static bool approves(const void *context, const struct path *path, struct error 
 {
     const struct connect_plan *plan = context;
     bool whole = path->layers.count == plan->layers.count;
-    return pins_check(&plan->options->pins, path, error) &&
-           (whole ? known_origins_learn : known_origins_check)(&plan->options->known, &plan->origin,
+    return pins_check(&plan->user->pins, path, error) &&
+           (whole ? known_origins_learn : known_origins_check)(&plan->user->known, &plan->origin,
                                                                path, error);
 }
 
 bool connector_plan(struct connector *connector, const struct destination *destination,
                     struct connect_plan *plan, struct error *error)
 {
-    const struct options *options = connector->options;
+    const struct connect_settings *user = connector->user;
     const struct host_port *origin = &destination->origin;
     *plan = (struct connect_plan){
         .settings =
             {
                 .origin = plan->origin.host,
-                .first_hop =
-                    resolve_target(options->resolve, options->via.port ? &options->via : origin),
+                .first_hop = resolve_target(user->resolve, user->via.port ? &user->via : origin),
                 .tls = connector->tls,
                 .policy = &plan->policy,
                 .layers = &plan->layers,
-                .timeout_ms = options->connect_timeout_ms,
-                .http1_only = options->http1_only,
+                .timeout_ms = user->connect_timeout_ms,
+                .http1_only = user->http1_only,
                 .approves = approves,
                 .context = plan,
             },
         .origin = *origin,
         .policy = connector->policy,
-        .layers = options->layers,
-        .options = options,
+        .layers = user->layers,
+        .user = user,
     };
     const struct effective_policy *effective = effective_for(connector, destination, error);
     if (!effective)

@@ -1,8 +1,8 @@
 /* How the client reaches origins: its anchors, its policy, and the sessions kept for reuse. */
 #pragma once
 
-#include "client/cli/options.h"
 #include "client/connect/effective_policy.h"
+#include "client/connect/settings.h"
 #include "common/connect/pool.h"
 
 enum {
@@ -11,8 +11,8 @@ enum {
 
 struct connector;
 
-/* Loads what `options` name; they must outlive it. NULL on failure. */
-struct connector *connector_new(const struct options *options, struct error *error);
+/* Loads what `user` name; they must outlive it. NULL on failure. */
+struct connector *connector_new(const struct connect_settings *user, struct error *error);
 
 /* Closes the sessions that it keeps. NULL is allowed. */
 void connector_free(struct connector *connector);
@@ -34,7 +34,7 @@ struct connect_plan {
     struct forward_proxy proxy;
     struct enforcement enforcement;
     struct second_plan second;
-    const struct options *options;
+    const struct connect_settings *user;
 };
 
 /* The one step from options, tightened by the policy, to the settings of a connection. */

@@ -19,7 +19,7 @@ static bool add_layers(struct effective_policy *effective, const struct layers *
     return true;
 }
 
-static bool gather_layers(struct effective_policy *effective, const struct options *options,
+static bool gather_layers(struct effective_policy *effective, const struct connect_settings *user,
                           bool outer, struct error *error)
 {
     for (size_t i = 0; i < effective->demands.count; i++) {
@@ -27,7 +27,7 @@ static bool gather_layers(struct effective_policy *effective, const struct optio
         if (rule && !add_layers(effective, rule->layers, rule, outer, error))
             return false;
     }
-    return add_layers(effective, &options->layers, NULL, outer, error);
+    return add_layers(effective, &user->layers, NULL, outer, error);
 }
 
 static bool check_depth(const struct effective_policy *effective, struct error *error)
@@ -52,7 +52,7 @@ static bool narrow(struct effective_policy *effective, struct tls_policy *tls,
     bool changed;
     if (!parameters_narrow(&effective->demands, tls, &changed, &effective->narrowers, error))
         return false;
-    *context = changed ? tls_context_client(tls, error) : NULL;
+    *context = changed ? layer_context_new(tls, NULL, error) : NULL;
     return !changed || *context;
 }
 
@@ -88,27 +88,27 @@ static bool gather_required(struct effective_policy *effective, struct error *er
     return true;
 }
 
-static bool prepare(struct effective_policy *effective, const struct options *options,
+static bool prepare(struct effective_policy *effective, const struct connect_settings *user,
                     struct error *error)
 {
-    effective->tls = options->tls;
+    effective->tls = user->tls;
     return demands_check_key_log(&effective->demands, error) &&
-           gather_layers(effective, options, true, error) &&
-           gather_layers(effective, options, false, error) && check_depth(effective, error) &&
+           gather_layers(effective, user, true, error) &&
+           gather_layers(effective, user, false, error) && check_depth(effective, error) &&
            narrow(effective, &effective->tls, &effective->context, error) &&
            narrow_layers(effective, error) && gather_required(effective, error) &&
-           imposed_route_load(&effective->route, &effective->demands, &options->second, error) &&
-           policy_anchors_load(&effective->stores, &effective->demands, options, &effective->layers,
+           imposed_route_load(&effective->route, &effective->demands, &user->second, error) &&
+           policy_anchors_load(&effective->stores, &effective->demands, user, &effective->layers,
                                effective->suppliers, error);
 }
 
 const struct effective_policy *effective_policy_find(struct effective_policy **kept,
-                                                     const struct options *options,
+                                                     const struct connect_settings *user,
                                                      const char *origin, const char *program,
                                                      struct error *error)
 {
     struct demands demands;
-    if (!policy_demands(options->policy, origin, program, &demands, error))
+    if (!policy_demands(user->policy, origin, program, &demands, error))
         return NULL;
     for (const struct effective_policy *effective = *kept; effective; effective = effective->next)
         if (memcmp(effective->demands.files, demands.files, sizeof demands.files) == 0)
@@ -118,9 +118,9 @@ const struct effective_policy *effective_policy_find(struct effective_policy **k
         fail_memory(error);
         return NULL;
     }
-    effective->options = options;
+    effective->user = user;
     effective->demands = demands;
-    if (!prepare(effective, options, error)) {
+    if (!prepare(effective, user, error)) {
         effective_policies_free(effective);
         return NULL;
     }

@@ -2,7 +2,7 @@
  * applies one to every connection. */
 #pragma once
 
-#include "client/cli/options.h"
+#include "client/connect/settings.h"
 #include "client/policy/policy.h"
 #include "common/connect/opening.h"
 
@@ -10,10 +10,10 @@ struct effective_policy;
 
 /* The effective policy for `origin` and `program`, which are as for policy_demands(). It is kept in
  * the list
- * `*kept`, which starts as NULL and serves one `options`; origins and programs under the same rules
+ * `*kept`, which starts as NULL and serves one `user`; origins and programs under the same rules
  * share an entry. NULL, with CHECK_CONFIG and the rule's place, if the options conflict with it. */
 const struct effective_policy *effective_policy_find(struct effective_policy **kept,
-                                                     const struct options *options,
+                                                     const struct connect_settings *user,
                                                      const char *origin, const char *program,
                                                      struct error *error);
 

@@ -8,7 +8,7 @@
 
 struct effective_policy {
     struct effective_policy *next;
-    const struct options *options;
+    const struct connect_settings *user;
     struct demands demands;
 
     struct tls_policy tls;

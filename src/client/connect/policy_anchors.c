@@ -2,11 +2,12 @@
 
 #include "client/connect/revocation.h"
 #include "common/pki/revocation.h"
+#include "common/pki/system_anchors.h"
 
 struct loading {
     struct policy_anchors *stores;
     const struct demands *demands;
-    const struct options *options;
+    const struct connect_settings *user;
     const struct layers *layers;
     const struct rule *const *suppliers;
     struct error *error;
@@ -52,7 +53,7 @@ static const struct rule *anchor_rule(const struct loading *loading, size_t file
 /* What the handshake verifies against: the user's anchors if any are named, else the policy's. */
 static struct sources first_sources(const struct loading *loading, size_t subject)
 {
-    const struct options *options = loading->options;
+    const struct connect_settings *user = loading->user;
     const struct layer *layer = layer_of(loading, subject);
     const struct rule *rule = layer ? demands_first(loading->demands, RULE_LAYER_CA) : NULL;
     if (layer && layer->ca)
@@ -60,11 +61,11 @@ static struct sources first_sources(const struct loading *loading, size_t subjec
     if (rule)
         return sources_of(rule);
     bool middlebox = is_middlebox(loading, subject);
-    if (middlebox && options->middlebox_cas.count)
-        return (struct sources){(const char *const *)options->middlebox_cas.items,
-                                options->middlebox_cas.count, NULL};
-    if (!middlebox && options->cacert)
-        return (struct sources){&options->cacert, 1, NULL};
+    if (middlebox && user->middlebox_cas.count)
+        return (struct sources){(const char *const *)user->middlebox_cas.items,
+                                user->middlebox_cas.count, NULL};
+    if (!middlebox && user->cacert)
+        return (struct sources){&user->cacert, 1, NULL};
     rule = demands_first(loading->demands, middlebox ? RULE_MIDDLEBOX_CA : RULE_ORIGIN_CA);
     return rule ? sources_of(rule) : (struct sources){0};
 }
@@ -144,15 +145,15 @@ static bool pass_on_revocation(const struct loading *loading)
         .origin_anchors = first[SUBJECT_ORIGIN].anchors,
         .middlebox_anchors = first[SUBJECT_MIDDLEBOXES].anchors,
     };
-    return revocation_apply(loading->options, &policy, loading->error) &&
-           revocation_apply_layers(loading->options, &layers, loading->error);
+    return revocation_apply(loading->user, &policy, loading->error) &&
+           revocation_apply_layers(loading->user, &layers, loading->error);
 }
 
 bool policy_anchors_load(struct policy_anchors *stores, const struct demands *demands,
-                         const struct options *options, struct layers *layers,
+                         const struct connect_settings *user, struct layers *layers,
                          const struct rule *const *suppliers, struct error *error)
 {
-    const struct loading loading = {stores, demands, options, layers, suppliers, error};
+    const struct loading loading = {stores, demands, user, layers, suppliers, error};
     size_t subjects = SUBJECT_FIRST_LAYER + layers->count;
     if (!demands->count)
         return true;
@@ -174,7 +175,7 @@ static bool ask(const struct opinion *opinion, const struct identity *identity, 
     if (!opinion->anchors)
         return true;
     struct identity *verified =
-        anchors_verify(opinion->anchors, identity->chain, usage, origin, error);
+        anchors_verify(opinion->anchors, identity->chain, usage, origin, time(NULL), error);
     bool ok = verified;
     identity_release(verified);
     return ok || rule_cite(opinion->rule, error);

@@ -2,7 +2,7 @@
  * handshake verifies against one, and then each rule has the chain verified against its own. */
 #pragma once
 
-#include "client/cli/options.h"
+#include "client/connect/settings.h"
 #include "client/policy/policy.h"
 
 /* Whose certificate is meant: the origin's, every middlebox's, or that of one layer. */
@@ -29,7 +29,7 @@ struct policy_anchors {
 /* Loads the stores, and gives `layers` those that they lack. `suppliers` has, for each layer, the
  * rule that supplied it or NULL. Call policy_anchors_clear() whatever the result. */
 MUST_CHECK bool policy_anchors_load(struct policy_anchors *stores, const struct demands *demands,
-                                    const struct options *options, struct layers *layers,
+                                    const struct connect_settings *user, struct layers *layers,
                                     const struct rule *const *suppliers, struct error *error);
 
 MUST_CHECK bool policy_anchors_check(const struct policy_anchors *stores, const struct path *path,

@@ -1,6 +1,6 @@
 /* Holds a path to the rules, and tells which rule a failure is due to. */
 #include "client/connect/effective_policy_private.h"
-#include "common/audit/handshake/path_check.h"
+#include "common/audit/path_rules.h"
 
 /* With the one beyond a gateway. */
 static size_t segment_count(const struct path *path)
@@ -43,37 +43,19 @@ static bool check_verdict(const struct demands *demands, const struct path *path
     return rule_cite(rule, error);
 }
 
-static bool check_distinct(const struct demands *demands, const struct path *path,
+static bool check_distinct(const struct effective_policy *effective, const struct path *path,
                            struct error *error)
 {
-    const struct rule *rule = demands_on(demands, RULE_DISTINCT_SUITES);
-    for (size_t i = 1; rule && i < segment_count(path); i++) {
-        for (size_t k = 0; k < i; k++) {
-            char spare[TLS_NAME_SIZE];
-            if (segment_at(path, i)->suite != segment_at(path, k)->suite)
-                continue;
-            error_set(error, CHECK_DISTINCT_SUITES, "segment %zu shares %s with segment %zu", i + 1,
-                      tls_suite_name(segment_at(path, i)->suite, spare), k + 1);
-            return rule_cite(rule, error);
-        }
-    }
-    return true;
+    const struct rule *rule = demands_on(&effective->demands, RULE_DISTINCT_SUITES);
+    struct segment_demands demands = {.tls = &effective->tls, .distinct = true};
+    return !rule || path_segments_meet(path, demands, error) || rule_cite(rule, error);
 }
 
-/* A party that our anchors do not accept could speak to us without passing through those after. */
 static bool check_required(const struct rule *rule, const struct path *path, struct error *error)
 {
-    size_t found = 0;
-    for (size_t i = 1; i < path->count && found < rule->count; i++) {
-        if (path->parties[i].trust != TRUST_ANCHOR)
-            break;
-        found += party_is_middlebox(&path->parties[i], rule->texts[found]);
-    }
-    if (found == rule->count)
-        return true;
-    error_set(error, CHECK_PATH, "the required middlebox %s is missing or out of place",
-              rule->texts[found]);
-    return rule_cite(rule, error);
+    uint32_t found = 0;
+    return path_passes_through(path, rule->texts, rule->count, &found, error) ||
+           rule_cite(rule, error);
 }
 
 static bool check_depth(const struct effective_policy *effective, const struct rule *rule,
@@ -95,7 +77,7 @@ bool effective_policy_check(const struct effective_policy *effective, const stru
     const struct demands *demands = &effective->demands;
     if (!check_verdict(demands, path, error) ||
         !policy_anchors_check(&effective->stores, path, error) ||
-        !check_parameters(demands, path, error) || !check_distinct(demands, path, error))
+        !check_parameters(demands, path, error) || !check_distinct(effective, path, error))
         return false;
     for (size_t i = 0; i < demands->count; i++) {
         const struct rule *const *of = demands->files[i].of;
@@ -131,7 +113,7 @@ static bool consult_known(const struct effective_policy *effective, const struct
             .remember = remember ? (enum remember)remember->number : REMEMBER_ALL,
             .second_path_counts = route_rule(rules) && path->routes_differ,
             .any_port = true,
-            .quiet = effective->options->known.quiet,
+            .quiet = effective->user->known.quiet,
         };
         if (!(learns ? known_origins_learn : known_origins_check)(&known, origin, path, error)) {
             if (route_rule(rules) && path->confirmed && !path->routes_differ)
@@ -146,13 +128,13 @@ bool effective_policy_remember(const struct effective_policy *effective,
                                const struct host_port *origin, const struct path *path,
                                struct error *error)
 {
-    const struct options *options = effective->options;
+    const struct connect_settings *user = effective->user;
     if (!demands_on(&effective->demands, RULE_KNOWN_ORIGINS))
         return true;
     /* Nothing is learned of a path that a later check or an inner layer may yet refuse. */
     return consult_known(effective, origin, path, false, error) &&
-           pins_check(&options->pins, path, error) &&
-           known_origins_check(&options->known, origin, path, error) &&
+           pins_check(&user->pins, path, error) &&
+           known_origins_check(&user->known, origin, path, error) &&
            (path->layers.count < effective->layers.count ||
             consult_known(effective, origin, path, true, error));
 }

@@ -2,9 +2,6 @@
 
 #include <stdlib.h>
 
-#include "common/base/fields.h"
-#include "common/net/url.h"
-
 #include "common/net/cidr.h"
 
 /* The first of the NULL-terminated `names` that is set and not empty. */
@@ -46,36 +43,18 @@ bool proxy_excludes(const char *list, const char *host)
     return false;
 }
 
-const char *proxy_choose(const struct options *options, const char *host, const char **source)
+const char *proxy_choose(const struct connect_settings *user, const char *host, const char **source)
 {
     static const char *const proxies[] = {"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY",
                                           NULL};
     static const char *const exclusions[] = {"no_proxy", "NO_PROXY", NULL};
-    const char *list = options->noproxy ? options->noproxy : first_variable(exclusions, source);
+    const char *list = user->noproxy ? user->noproxy : first_variable(exclusions, source);
     if (list && proxy_excludes(list, host))
         return NULL;
     *source = "--proxy";
-    if (options->proxy)
-        return options->proxy[0] ? options->proxy : NULL;
+    if (user->proxy)
+        return user->proxy[0] ? user->proxy : NULL;
 
     /* --via says where to connect first, which outranks the environment. */
-    return options->via.port ? NULL : first_variable(proxies, source);
-}
-
-bool proxy_load(struct proxy *proxy, const char *typed, const char *source, struct error *error)
-{
-    struct url url;
-    bool ok = url_parse_proxy(typed, &url, error);
-    if (ok) {
-        buf_wipe(&proxy->fields);
-        if (buf_len(&url.userinfo))
-            fields_add_basic(&proxy->fields, "proxy-authorization", buf_span(&url.userinfo));
-        ok = !proxy->fields.failed || fail_memory(error);
-    }
-    if (ok)
-        proxy->where = url.origin;
-    else
-        error_prefix(error, "%s", source);
-    url_clear(&url);
-    return ok;
+    return user->via.port ? NULL : first_variable(proxies, source);
 }

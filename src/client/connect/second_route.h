@@ -3,6 +3,7 @@
 
 #include "client/connect/resolve.h"
 #include "common/connect/opening.h"
+#include "common/tls/layers/layers.h"
 
 /* How the second path differs from the first. Zeroed is no second path. */
 struct second_route {

@@ -91,7 +91,7 @@ int fetch_run(const struct options *options)
     struct error error;
     if (options->outputs.count > options->urls.count && !options->silent)
         fputs("hopseal-client: warning: more -o options than URLs\n", stderr);
-    fetch.connector = connector_new(options, &error);
+    fetch.connector = connector_new(&options->connect, &error);
     if (fetch.connector && open_upload(&fetch, &error) &&
         reporter_open(&fetch.reporter, options, &error)) {
         task_wake(&fetch.task);

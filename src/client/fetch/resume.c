@@ -24,8 +24,8 @@ static void put_note_start(struct buf *note, struct span url)
 /* Bytes that today's options would refuse must not end up in the file. */
 static bool read_verdict(const struct options *options, struct span name, enum verdict *verdict)
 {
-    const bool allowed[] = {[VERDICT_PLAIN] = !options->require_audit,
-                            [VERDICT_PARTIAL] = options->allow_partial,
+    const bool allowed[] = {[VERDICT_PLAIN] = !options->connect.require_audit,
+                            [VERDICT_PARTIAL] = options->connect.allow_partial,
                             [VERDICT_AUDITED] = true};
     for (*verdict = VERDICT_PLAIN; *verdict < COUNT_OF(allowed); ++*verdict)
         if (span_is(name, verdict_name(*verdict)))

@@ -125,7 +125,7 @@ static bool start(struct local *local, struct error *error)
     const struct local_command *command = local->command;
     if (!url_parse(options->urls.items[0], &local->url, error))
         return false;
-    local->connector = connector_new(options, error);
+    local->connector = connector_new(&options->connect, error);
     if (!local->connector || !reporter_open(&local->reporter, options, error))
         return false;
     struct destination destination = {.origin = local->url.origin};

@@ -3,8 +3,10 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "client/connect/proxy_choice.h"
+#include "client/trust/known.h"
 #include "common/base/text.h"
+#include "common/connect/forward_proxy.h"
+#include "common/schema/layers.h"
 
 /* Takes `text`, and returns a copy that the config owns. */
 static const char *keep_text(struct node node, struct buf *text)

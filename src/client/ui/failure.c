@@ -78,9 +78,9 @@ static const char *advice(const struct error *error, const struct options *optio
 {
     if (!options || error->reporter[0] || error->details & ERROR_BY_RULE)
         return NULL;
-    if (error->check == CHECK_MIDDLEBOX_CERTIFICATE && !options->middlebox_cas.count)
+    if (error->check == CHECK_MIDDLEBOX_CERTIFICATE && !options->connect.middlebox_cas.count)
         return "if you expect this middlebox, give its CA with --middlebox-ca FILE";
-    if (error->check == CHECK_ORIGIN_CERTIFICATE && !options->cacert)
+    if (error->check == CHECK_ORIGIN_CERTIFICATE && !options->connect.cacert)
         return "the system's anchors were used; give a private CA with --cacert FILE";
     return NULL;
 }

@@ -55,15 +55,15 @@ static bool show(const struct options *options, const char *origin, struct error
     if (!realpath(typed, program))
         return fail(error, CHECK_CONFIG, "--program: %s: %s", typed, strerror(errno));
     struct demands demands;
-    if (!policy_demands(options->policy, origin, program, &demands, error))
+    if (!policy_demands(options->connect.policy, origin, program, &demands, error))
         return false;
     print_line("origin", origin);
     print_line("program", program);
-    print_demands(options->policy, &demands);
+    print_demands(options->connect.policy, &demands);
     if (fflush(stdout) != 0)
         return fail(error, CHECK_OUTPUT, "cannot write to stdout: %s", strerror(errno));
     struct effective_policy *kept = NULL;
-    bool ok = effective_policy_find(&kept, options, origin, program, error);
+    bool ok = effective_policy_find(&kept, &options->connect, origin, program, error);
     effective_policies_free(kept);
     return ok;
 }

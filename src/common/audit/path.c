@@ -42,6 +42,15 @@ struct path *path_hold(struct path *path)
     return path;
 }
 
+void built_layers_clear(struct built_layers *built)
+{
+    for (size_t i = 0; i < built->count; i++) {
+        identity_release(built->items[i].server);
+        identity_release(built->items[i].client);
+    }
+    built->count = 0;
+}
+
 void path_release(struct path *path)
 {
     if (!path || --path->references)

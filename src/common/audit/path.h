@@ -1,12 +1,15 @@
 /* The path of a connection: who is on it and how each segment is protected. It is immutable once
  * the handshake has made it, reference-counted, and stays on one thread. */
 #pragma once
-
-#include "common/tls/layers/layers.h"
+#include "common/audit/params.h"
+#include "common/base/part.h"
+#include "common/pki/identity.h"
 
 enum {
     MIDDLEBOXES_MAX = 16,
     PARTIES_MAX = MIDDLEBOXES_MAX + 2,
+    LAYERS_MAX = 8, /* with the segment layer */
+    EXTRA_LAYERS_MAX = LAYERS_MAX - 1,
 };
 
 enum verdict {
@@ -55,6 +58,21 @@ struct hearsay {
     struct identity *identity; /* owned; NULL for a client without a certificate */
     struct span staple;        /* only while a gateway attests: the stock server's */
 };
+
+struct layer_facts {
+    bool outer;
+    enum library library; /* at our end */
+    struct tls_params params;
+    struct identity *server, *client; /* owned; `client` may be NULL */
+};
+
+/* The layers that were built, outermost first. */
+struct built_layers {
+    struct layer_facts items[EXTRA_LAYERS_MAX];
+    size_t count;
+};
+
+void built_layers_clear(struct built_layers *built);
 
 struct findings;
 

@@ -1,6 +1,7 @@
 #include "common/base/fields.h"
 
 #include "common/base/text.h"
+#include <openssl/evp.h>
 
 bool fields_find(struct span list, const char *name, struct span *value)
 {
@@ -65,4 +66,15 @@ void fields_copy_setting(struct buf *list, struct span from, const char *name, s
     }
     if (!set)
         fields_add(list, span_text(name), value);
+}
+
+void fields_add_basic(struct buf *list, const char *name, struct span userinfo)
+{
+    buf_put_block(list, 2, span_text(name));
+    struct block value = buf_open_block(list, 2);
+    buf_put_text(list, "Basic ");
+    uint8_t *base64 = buf_reserve(list, (userinfo.len + 2) / 3 * 4 + 1);
+    if (base64)
+        buf_commit(list, (size_t)EVP_EncodeBlock(base64, userinfo.data, (int)userinfo.len));
+    buf_close_block(list, value);
 }

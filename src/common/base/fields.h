@@ -46,3 +46,6 @@ void fields_copy_without(struct buf *list, struct span from, const char *name);
 
 /* Appends `from` to `list` with exactly one field of that name: in place of the first, or last. */
 void fields_copy_setting(struct buf *list, struct span from, const char *name, struct span value);
+
+/* Appends a field with Basic credentials. `userinfo` is USER:PASSWORD. */
+void fields_add_basic(struct buf *list, const char *name, struct span userinfo);

@@ -15,3 +15,13 @@ struct pipe *forward_proxy_ask(const struct forward_proxy *proxy, struct pipe *p
 /* IO_OK once the proxy has agreed. A refusal is CHECK_CONNECTION. */
 MUST_CHECK enum io forward_proxy_poll(const struct forward_proxy *proxy, struct pipe *pipe,
                                       struct error *error);
+
+/* A proxy's URL, parsed. Zeroed is none. Wipe `fields` when done. */
+struct proxy {
+    struct host_port where;
+    struct buf fields;
+};
+
+/* An error starts with `source`. */
+MUST_CHECK bool proxy_load(struct proxy *proxy, const char *typed, const char *source,
+                           struct error *error);

@@ -227,7 +227,7 @@ static bool check_attestations(struct opening *opening)
 
     bool ok = client_handshake_finish(opening->handshake, buf_span(&opening->segment.attestations),
                                       &facts->params, facts->peer, &opening->confirm,
-                                      &opening->keys, &opening->error);
+                                      &opening->keys, time(NULL), &opening->error);
     struct path *path = client_handshake_path(opening->handshake);
     if (path->count) {
         opening->path = path_hold(path);

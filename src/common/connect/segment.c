@@ -134,7 +134,7 @@ static bool settle_peer(const struct segment *segment, bool arrived, struct erro
     const struct identity *peer = tls_facts(segment->pipe)->peer;
     struct error cause = arrived ? (struct error){0} : *error;
     if (arrived && endorsement_settle(buf_span(&segment->attestations), settings->hello, peer,
-                                      settings->origin_anchors, &cause))
+                                      settings->origin_anchors, time(NULL), &cause))
         return true;
     if (arrived && cause.check) {
         *error = cause;
@@ -143,7 +143,7 @@ static bool settle_peer(const struct segment *segment, bool arrived, struct erro
     error_set(error, CHECK_MIDDLEBOX_CERTIFICATE, "the certificate of %s is not trusted",
               peer->name);
     identity_release(anchors_verify(settings->middlebox_anchors, peer->chain, USAGE_MIDDLEBOX,
-                                    settings->origin, error));
+                                    settings->origin, time(NULL), error));
     char text[ERROR_TEXT_SIZE];
     if (!arrived)
         error_set(error, error->check, "%s; no endorsement came: %s", error->message,

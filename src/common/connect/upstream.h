@@ -28,10 +28,6 @@ struct upstream {
     struct anchors *anchors;
 };
 
-/* Reads http://, h2c:// or https://HOST[:PORT][/TARGET], or unix: or h2c+unix:PATH[:/TARGET].
- * NULL after an error, which offers `expected` if the value is none of these. */
-struct upstream *node_upstream(struct node node, const char *expected);
-
 /* An exchange from this thread's pool for `upstream`, as pool_exchange() gives. The pool holds the
  * config until its last connection has ended. NULL for lack of memory. Unless `announced` is
  * zeroed, it runs on a connection that began with a PROXY header saying exactly that. */

@@ -46,19 +46,6 @@ bool cidr_contains(const struct cidr *cidr, const union address *address)
            same_prefix(address_bytes(&plain).data, address_bytes(&cidr->address).data, cidr->bits);
 }
 
-struct cidrs node_cidrs(struct node list)
-{
-    size_t count = node_count(list);
-    struct cidr *items = count ? config_alloc(list.config, count, sizeof *items) : NULL;
-    for (size_t i = 0; items && i < count; i++) {
-        struct node item = node_at(list, i);
-        struct error error;
-        if (!cidr_parse(span_text(node_text(item, "")), &items[i], &error))
-            node_fail(item, "%s", error.message);
-    }
-    return (struct cidrs){items, items ? count : 0};
-}
-
 bool cidrs_contain(const struct cidrs *list, const union address *address)
 {
     for (size_t i = 0; i < list->count; i++)

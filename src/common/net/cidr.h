@@ -1,7 +1,7 @@
 /* Ranges of addresses, as in 192.0.2.0/24. */
 #pragma once
 
-#include "common/config/config.h"
+#include "common/base/error.h"
 #include "common/net/address.h"
 
 struct cidr {
@@ -22,9 +22,6 @@ struct cidrs {
     const struct cidr *items;
     size_t count;
 };
-
-/* A list of ranges, which the config owns. Empty if absent. */
-struct cidrs node_cidrs(struct node list);
 
 /* False for an empty list. */
 bool cidrs_contain(const struct cidrs *list, const union address *address);

@@ -2,7 +2,6 @@
 
 #include <openssl/x509v3.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "common/pki/describe.h"
 #include "common/pki/ocsp.h"
@@ -17,9 +16,8 @@ struct anchors {
     STACK_OF(X509_CRL) * crls;
     bool crls_required, staples_demanded;
 
-    /* The system's `store` looks single files up in hashed folders. Its bundle takes tens of
-     * milliseconds to decode, so that is read only for a chain which the folders do not settle. */
-    bool is_system;
+    /* If this is set, `bundle` is read only for a chain that `store` does not settle. */
+    store_filler *fill_bundle;
     pthread_mutex_t bundle_lock;
     X509_STORE *bundle;
 };
@@ -71,7 +69,7 @@ static bool add_all(X509_STORE *store, STACK_OF(X509) * certificates, struct err
     return ok;
 }
 
-static bool add_file(X509_STORE *store, const char *path, struct error *error)
+bool store_add_file(X509_STORE *store, const char *path, struct error *error)
 {
     return add_all(store, pem_load_certificates(path, error), error);
 }
@@ -89,7 +87,7 @@ struct anchors *anchors_load(const char *path, struct error *error)
 {
     const char *slash = strrchr(path, '/');
     struct anchors *anchors = anchors_new(slash ? slash + 1 : path, error);
-    if (anchors && add_file(anchors->store, path, error))
+    if (anchors && store_add_file(anchors->store, path, error))
         return anchors;
     anchors_free(anchors);
     return NULL;
@@ -103,53 +101,29 @@ bool anchors_add(struct anchors *anchors, const char *path, struct error *error)
         return fail_memory(error);
     free(anchors->source);
     anchors->source = source;
-    return add_file(anchors->store, path, error);
+    return store_add_file(anchors->store, path, error);
 }
 
-/* NULL if it is unset or empty. */
-static const char *variable(const char *name)
+struct anchors *anchors_in_stages(const char *source, store_filler *first, store_filler *whole,
+                                  struct error *error)
 {
-    const char *value = secure_getenv(name);
-    return value && value[0] ? value : NULL;
-}
-
-static bool add_system_folders(X509_STORE *store, struct error *error)
-{
-    const char *folders = variable(X509_get_default_cert_dir_env());
-    return X509_STORE_load_path(store, folders ? folders : X509_get_default_cert_dir()) ||
-           fail_memory(error);
-}
-
-/* A system may have no bundle, but one that the user named has to be there. */
-static bool add_system_bundle(X509_STORE *store, struct error *error)
-{
-    const char *named = variable(X509_get_default_cert_file_env());
-    const char *path = named ? named : X509_get_default_cert_file();
-    if ((!named && access(path, F_OK) != 0) || add_file(store, path, error))
-        return true;
-    error_prefix(error, "%s", named ? X509_get_default_cert_file_env() : "the system's anchors");
-    return false;
-}
-
-struct anchors *anchors_system(struct error *error)
-{
-    struct anchors *anchors = anchors_new("the system's trust store", error);
-    if (anchors && add_system_folders(anchors->store, error)) {
-        anchors->is_system = true;
+    struct anchors *anchors = anchors_new(source, error);
+    if (anchors && first(anchors->store, error)) {
+        anchors->fill_bundle = whole;
         return anchors;
     }
     anchors_free(anchors);
     return NULL;
 }
 
-static X509_STORE *system_bundle(struct anchors *anchors, struct error *error)
+static X509_STORE *whole_store(struct anchors *anchors, struct error *error)
 {
     pthread_mutex_lock(&anchors->bundle_lock);
     if (!anchors->bundle) {
         X509_STORE *store = X509_STORE_new();
         if (!store)
             fail_memory(error);
-        else if (add_system_bundle(store, error) && add_system_folders(store, error))
+        else if (anchors->fill_bundle(store, error))
             anchors->bundle = store;
         else
             X509_STORE_free(store);
@@ -165,9 +139,9 @@ bool anchors_add_crls(struct anchors *anchors, const STACK_OF(X509_CRL) * lists,
     anchors->crls_required |= required;
     if (!crls_merge(&anchors->crls, lists, error))
         return false;
-    if (required && anchors->is_system)
+    if (required && anchors->fill_bundle)
         return true;
-    X509_STORE *store = anchors->is_system ? system_bundle(anchors, error) : anchors->store;
+    X509_STORE *store = anchors->fill_bundle ? whole_store(anchors, error) : anchors->store;
     STACK_OF(X509) *all = store ? X509_STORE_get1_all_certs(store) : NULL;
     bool ok = store && (all || fail_memory(error));
     for (int i = 0; ok && i < sk_X509_CRL_num(lists); i++) {
@@ -231,8 +205,8 @@ static bool check_trust(struct anchors *anchors, struct cache_entry entry,
     };
     struct error cause = {0};
     bool ok = verify_chain(&job, &entry, &cause);
-    if (!ok && !job.disowned && anchors->is_system) {
-        job.store = system_bundle(anchors, &cause);
+    if (!ok && !job.disowned && anchors->fill_bundle) {
+        job.store = whole_store(anchors, &cause);
         if (job.store)
             ok = verify_chain(&job, &entry, &cause);
         else if (cause.check == CHECK_CONFIG)
@@ -356,23 +330,17 @@ struct identity *anchors_verify_presented(struct anchors *anchors, struct presen
     return NULL;
 }
 
-bool anchors_disown(struct anchors *anchors, const struct identity *middlebox)
+bool anchors_disown(struct anchors *anchors, const struct identity *middlebox, time_t now)
 {
     struct presented presented = {.chain = middlebox->chain};
     struct error ignored;
     if (anchors && anchors->crls)
-        identity_release(verify(anchors, &presented, USAGE_MIDDLEBOX, "", time(NULL), &ignored));
+        identity_release(verify(anchors, &presented, USAGE_MIDDLEBOX, "", now, &ignored));
     return presented.disowned;
 }
 
-struct identity *anchors_verify_at(struct anchors *anchors, struct span chain, enum usage usage,
-                                   const char *origin, time_t now, struct error *error)
+struct identity *anchors_verify(struct anchors *anchors, struct span chain, enum usage usage,
+                                const char *origin, time_t now, struct error *error)
 {
     return verify(anchors, &(struct presented){.chain = chain}, usage, origin, now, error);
-}
-
-struct identity *anchors_verify(struct anchors *anchors, struct span chain, enum usage usage,
-                                const char *origin, struct error *error)
-{
-    return anchors_verify_at(anchors, chain, usage, origin, time(NULL), error);
 }

@@ -16,8 +16,12 @@ struct anchors *anchors_parse(const char *name, struct span bytes, struct error 
 /* Adds another file to those from anchors_load(), before their first use. */
 MUST_CHECK bool anchors_add(struct anchors *anchors, const char *path, struct error *error);
 
-/* The system's, read only when first needed. */
-struct anchors *anchors_system(struct error *error);
+/* Anchors that are costly to read: `whole` fills a second store, when a chain fails against the
+ * one that `first` filled. */
+typedef bool store_filler(X509_STORE *store, struct error *error);
+struct anchors *anchors_in_stages(const char *source, store_filler *first, store_filler *whole,
+                                  struct error *error);
+MUST_CHECK bool store_add_file(X509_STORE *store, const char *path, struct error *error);
 
 /* Has chains checked against these lists too. Call it before the anchors' first use, and after
  * anchors_add(). If `required`, or if one of the anchors issued one of the lists, every issuer of
@@ -41,15 +45,11 @@ enum usage {
     USAGE_MIDDLEBOX, /* with a grant that covers `origin` */
 };
 
-/* Returns a new reference to the identity if its chain is valid now, ends at an anchor and suits
- * `usage`. Otherwise NULL, with an error that names the certificate and the cause. NULL `anchors`
- * trust nobody. */
+/* Returns a new reference to the identity if its chain is valid at `now`, ends at an anchor and
+ * suits `usage`. Otherwise NULL, with an error that names the certificate and the cause. NULL
+ * `anchors` trust nobody. */
 struct identity *anchors_verify(struct anchors *anchors, struct span chain, enum usage usage,
-                                const char *origin, struct error *error);
-
-/* As anchors_verify(), at the time `now`. */
-struct identity *anchors_verify_at(struct anchors *anchors, struct span chain, enum usage usage,
-                                   const char *origin, time_t now, struct error *error);
+                                const char *origin, time_t now, struct error *error);
 
 /* For a second opinion on a chain that anchors_verify() accepted: the anchors that it could end
  * at, going by names alone. The caller frees the stack and its items. NULL for lack of memory. */
@@ -57,7 +57,7 @@ STACK_OF(X509) * anchors_candidates(struct anchors *anchors, const struct identi
 
 /* Whether a middlebox's chain leads to an anchor, and a CRL, or the lack of one, stands against it.
  */
-bool anchors_disown(struct anchors *anchors, const struct identity *middlebox);
+bool anchors_disown(struct anchors *anchors, const struct identity *middlebox, time_t now);
 
 struct presented {
     struct span chain;
@@ -68,7 +68,7 @@ struct presented {
     bool disowned;
 };
 
-/* As anchors_verify_at(), where a staple could have come. One that came has to be good, and an
+/* As anchors_verify(), where a staple could have come. One that came has to be good, and an
  * origin's or a middlebox's must-staple certificate needs one. */
 struct identity *anchors_verify_presented(struct anchors *anchors, struct presented *presented,
                                           enum usage usage, const char *origin, time_t now,

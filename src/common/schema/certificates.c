@@ -2,6 +2,7 @@
 #include "common/config/files.h"
 
 #include "common/pki/revocation.h"
+#include "common/pki/system_anchors.h"
 
 static void release_anchors(void *anchors)
 {
@@ -174,4 +175,24 @@ struct credential *node_server_credential(struct node mapping)
         node_origin_credential(node_require(mapping, "cert"), node_require(mapping, "key"));
     node_staple(node_get(mapping, "ocsp"), credential);
     return credential;
+}
+
+void client_policy_read(struct node mapping, struct client_policy *policy)
+{
+    static const char *const modes[] = {"require", "optional", NULL};
+    struct node ca = node_get(mapping, "client-ca");
+    struct node mode = node_get(mapping, "client-auth");
+    struct node list = node_get(mapping, "client-names");
+    if (!node_present(ca) && (node_present(mode) || node_present(list)))
+        node_fail(node_present(mode) ? mode : list, "this needs client-ca beside it");
+    if (node_present(list) && node_count(list) == 0)
+        node_fail_named(list, "client-names is empty; list at least one, or leave it out");
+    policy->anchors = scope_anchors(mapping, "client-ca");
+    policy->optional = node_choice(mode, modes, 0);
+    size_t count = node_count(list);
+    const char **names = count ? config_alloc(mapping.config, count, sizeof *names) : NULL;
+    for (size_t i = 0; names && i < count; i++)
+        names[i] = node_text(node_at(list, i), "");
+    policy->names = names;
+    policy->name_count = names ? count : 0;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/config/config.h"
-#include "common/pki/anchors.h"
+#include "common/pki/clients.h"
 #include "common/pki/credential.h"
 
 /* The system's if `path` is absent. */
@@ -28,3 +28,6 @@ struct credential *node_origin_credential(struct node cert_path, struct node key
 
 /* The same from the mapping's `cert` and `key`, which are required, and its `ocsp`. */
 struct credential *node_server_credential(struct node mapping);
+
+/* Reads `client-ca`, `client-auth`, `client-names` and `crl` from the mapping. */
+void client_policy_read(struct node mapping, struct client_policy *policy);

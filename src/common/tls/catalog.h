@@ -9,11 +9,6 @@
 const SSL_CIPHER *suite_by_id(uint16_t id);
 const SSL_CIPHER *suite_by_name(struct span name);
 
-static inline uint16_t suite_version(uint16_t id)
-{
-    return id >> 8 == 0x13 ? TLS_1_3 : TLS_1_2;
-}
-
 /* "AES", "ChaCha20", "ARIA", "Camellia" or "other". */
 const char *suite_family(uint16_t id);
 

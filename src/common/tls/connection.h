@@ -4,7 +4,6 @@
 #include <openssl/ssl.h>
 
 #include "common/tls/engine.h"
-#include "common/tls/tickets/ticket_keys.h"
 
 struct tls_context {
     SSL_CTX *ssl;
@@ -13,6 +12,10 @@ struct tls_context {
     const struct engine *engine; /* in place of `ssl` */
     void *shared;                /* the engine's */
 
+    /* Set by tickets/. `resume` prepares a new connection; a client's resumes only with `suite`,
+     * unless that is 0. */
+    bool (*resume)(struct tls *tls, struct tls_context *context, uint16_t suite);
+    void (*free_tickets)(struct tls_context *context);
     struct ticket_keys *keys; /* if it issues tickets */
     uint64_t ticket_lifetime_ms;
     bool early_data;
@@ -68,6 +71,12 @@ static inline struct tls *tls_of(struct pipe *pipe)
     return CONTAINER_OF(pipe, struct tls, pipe);
 }
 
+/* A ticket holds the client's chain, and has to fit a ClientHello. */
+static inline bool is_worth_a_ticket(const struct identity *client)
+{
+    return !client || client->chain.len <= (size_t)8 * 1024;
+}
+
 /* Takes `lower`, and aborts it on failure, which is NULL. */
 struct tls *tls_new(struct pipe *lower, struct tls_context *context, struct error *error);
 
@@ -94,17 +103,5 @@ MUST_CHECK bool stapling_offer(SSL_CTX *ssl, const struct credential *credential
 /* For a server whose chain is verified. `staple` is empty if it sent none. */
 MUST_CHECK bool tls_check_staple(struct tls *tls, struct span staple);
 
-/* tickets.c: lets a stock client resume, if the context does; and notes its verified chain. */
-MUST_CHECK bool tickets_allow(struct tls *tls, struct tls_context *context);
-void tickets_meet_client(struct tls *tls);
-
-/* ticket_cache.c: offers the context's ticket for the name, if it has one that still holds and,
- * unless `suite` is 0, has that suite. */
-void ticket_cache_offer(struct tls *tls, struct tls_context *context, uint16_t suite);
-void ticket_cache_free(struct ticket_cache *tickets); /* NULL is allowed */
-
 /* Appends the suites of one version as OpenSSL's list, and a NUL. */
 void suites_write(struct buf *out, const uint16_t *suites, size_t count, uint16_t version);
-
-/* The reason for OpenSSL's first queued error. Clears the queue. */
-const char *openssl_reason(void);

@@ -91,13 +91,10 @@ static struct tls_context *refuse(struct tls_context *context, struct error *err
     return NULL;
 }
 
-/* `credential` is NULL for a context that connects. */
-static struct tls_context *gnutls_context(const struct tls_policy *policy,
+struct tls_context *tls_context_on_engine(const struct engine *engine,
+                                          const struct tls_policy *policy,
                                           const struct credential *credential, struct error *error)
 {
-    const struct engine *engine = engine_gnutls(error);
-    if (!engine)
-        return NULL;
     struct tls_context *context = calloc(1, sizeof *context);
     if (!context) {
         fail_memory(error);
@@ -114,8 +111,7 @@ static struct tls_context *gnutls_context(const struct tls_policy *policy,
 
 struct tls_context *tls_context_client(const struct tls_policy *policy, struct error *error)
 {
-    if (policy->library == LIBRARY_GNUTLS)
-        return gnutls_context(policy, NULL, error);
+
     ERR_clear_error();
     struct tls_context *context = context_new(TLS_client_method(), policy);
     return context && tls_prepare_client(context->ssl) && stapling_ask(context->ssl)
@@ -126,8 +122,7 @@ struct tls_context *tls_context_client(const struct tls_policy *policy, struct e
 struct tls_context *tls_context_server(const struct tls_policy *policy,
                                        const struct credential *credential, struct error *error)
 {
-    if (policy->library == LIBRARY_GNUTLS)
-        return gnutls_context(policy, credential, error);
+
     ERR_clear_error();
     struct tls_context *context = context_new(TLS_server_method(), policy);
     const struct identity *identity = credential->identity;
@@ -157,35 +152,7 @@ void tls_context_free(struct tls_context *context)
     if (context->shared)
         context->engine->unshare(context->shared);
     SSL_CTX_free(context->ssl);
-    ticket_keys_free(context->keys);
-    ticket_cache_free(context->tickets);
+    if (context->free_tickets)
+        context->free_tickets(context);
     free(context);
-}
-
-static void release_context(void *context)
-{
-    tls_context_free(context);
-}
-
-static struct tls_context *own(struct node node, struct tls_context *context,
-                               const struct error *error)
-{
-    if (!context)
-        node_fail(node, "%s", error->message);
-    return config_own(node.config, context, release_context);
-}
-
-struct tls_context *node_client_context(struct node node, const struct tls_policy *policy)
-{
-    struct error error;
-    return config_ok(node.config) ? own(node, tls_context_client(policy, &error), &error) : NULL;
-}
-
-struct tls_context *node_server_context(struct node node, const struct tls_policy *policy,
-                                        const struct credential *credential)
-{
-    struct error error;
-    if (!config_ok(node.config))
-        return NULL;
-    return own(node, tls_context_server(policy, credential, &error), &error);
 }

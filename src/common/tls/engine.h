@@ -29,5 +29,7 @@ struct engine {
     void (*close)(struct tls *tls);
 };
 
-/* Loads GnuTLS on first use. NULL, with CHECK_CONFIG, if this build or this machine lacks it. */
-const struct engine *engine_gnutls(struct error *error);
+/* As tls_context_server(), or without a credential as tls_context_client(). */
+struct tls_context *tls_context_on_engine(const struct engine *engine,
+                                          const struct tls_policy *policy,
+                                          const struct credential *credential, struct error *error);

@@ -34,8 +34,8 @@ static bool check_choice(struct tls *tls)
 static struct identity *verify_peeler(struct tls *tls, struct span chain)
 {
     struct error *error = &tls->pipe.error;
-    struct identity *peeler =
-        anchors_verify(tls->middlebox_anchors, chain, USAGE_MIDDLEBOX, tls->peeler_of, error);
+    struct identity *peeler = anchors_verify(tls->middlebox_anchors, chain, USAGE_MIDDLEBOX,
+                                             tls->peeler_of, time(NULL), error);
     if (!peeler || identity_has_name(peeler, tls->name))
         return peeler;
     error_set(error, CHECK_MIDDLEBOX_CERTIFICATE, "the certificate is for %s, and not for %s",
@@ -47,11 +47,11 @@ static struct identity *verify_peeler(struct tls *tls, struct span chain)
 static struct identity *verify_middlebox(struct tls *tls, struct identity *claimed)
 {
     struct error error = {0};
-    struct identity *anchored =
-        anchors_verify(tls->middlebox_anchors, claimed->chain, USAGE_MIDDLEBOX, tls->name, &error);
+    struct identity *anchored = anchors_verify(tls->middlebox_anchors, claimed->chain,
+                                               USAGE_MIDDLEBOX, tls->name, time(NULL), &error);
     tls->facts.unanchored = !anchored && tls->defers && check_is_refusal(error.check) &&
                             grant_covers(claimed->grant, tls->name) &&
-                            !anchors_disown(tls->middlebox_anchors, claimed);
+                            !anchors_disown(tls->middlebox_anchors, claimed, time(NULL));
     if (tls->facts.unanchored)
         return identity_hold(claimed);
     if (!anchored)
@@ -63,7 +63,7 @@ static struct identity *verify_chain(struct tls *tls, struct span chain)
 {
     struct error *error = &tls->pipe.error;
     if (SSL_is_server(tls->ssl))
-        return client_policy_verify(tls->clients, chain, error);
+        return client_policy_verify(tls->clients, chain, span_of(NULL, 0), time(NULL), error);
     if (!check_choice(tls))
         return NULL;
     if (tls->peeler_of)
@@ -78,7 +78,7 @@ static struct identity *verify_chain(struct tls *tls, struct span chain)
         if (is_middlebox)
             return middlebox;
     }
-    return anchors_verify(tls->origin_anchors, chain, USAGE_ORIGIN, tls->name, error);
+    return anchors_verify(tls->origin_anchors, chain, USAGE_ORIGIN, tls->name, time(NULL), error);
 }
 
 static int on_peer_chain(X509_STORE_CTX *store, void *unused)
@@ -95,8 +95,8 @@ static int on_peer_chain(X509_STORE_CTX *store, void *unused)
     else
         tls->facts.peer = verify_chain(tls, buf_span(&chain));
     buf_clear(&chain);
-    if (SSL_is_server(ssl))
-        tickets_meet_client(tls);
+    if (SSL_is_server(ssl) && !is_worth_a_ticket(tls->facts.peer))
+        SSL_set_num_tickets(tls->ssl, 0);
     X509_STORE_CTX_set_error(store, tls->facts.peer ? X509_V_OK : X509_V_ERR_CERT_REJECTED);
     return tls->facts.peer != NULL;
 }
@@ -250,14 +250,14 @@ struct pipe *tls_connect(struct pipe *lower, struct tls_context *context,
     SSL_set_connect_state(tls->ssl);
     tls->guest = request->guest;
     tls->protocols = tls->guest ? 0 : request->protocols;
-    ticket_cache_offer(tls, context, request->resume_suite);
+    bool ready = !context->resume || context->resume(tls, context, request->resume_suite);
 
     struct buf alpn = {0};
     if (tls->guest)
         buf_put(&alpn, tls->guest->alpn);
     else
         protocols_write(&alpn, request->protocols);
-    bool ok = !alpn.failed &&
+    bool ok = ready && !alpn.failed &&
               SSL_set_alpn_protos(tls->ssl, buf_span(&alpn).data, (unsigned)buf_len(&alpn)) == 0 &&
               (name_is_address(tls->name) || SSL_set_tlsext_host_name(tls->ssl, tls->name));
     buf_clear(&alpn);
@@ -285,7 +285,8 @@ struct pipe *tls_accept(struct pipe *lower, struct tls_context *context,
         int if_absent = answer->clients->optional ? 0 : SSL_VERIFY_FAIL_IF_NO_PEER_CERT;
         SSL_set_verify(tls->ssl, SSL_VERIFY_PEER | if_absent, NULL);
     }
-    bool ok = answer->protocol == PROTOCOL_CHANNEL || tickets_allow(tls, context);
+    bool ok = answer->protocol == PROTOCOL_CHANNEL || !context->resume ||
+              context->resume(tls, context, 0);
     return start(tls, ok, context, &answer->order, error);
 }
 

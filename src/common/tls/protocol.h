@@ -1,6 +1,7 @@
-/* Application protocols, and what the channel adds to TLS. */
+/* Application protocols. */
 #pragma once
 
+#include "common/audit/params.h"
 #include "common/base/buf.h"
 
 /* A set of these is an unsigned. A higher one is preferred. */
@@ -13,16 +14,6 @@ enum protocol {
 
 enum {
     PROTOCOLS_HTTP = PROTOCOL_HTTP1 | PROTOCOL_HTTP2
-};
-
-#define HOPSEAL_ALPN "hopseal/1"
-
-/* A segment's binding is BINDING_SIZE bytes from the TLS exporter: this label, an empty context. */
-#define BINDING_LABEL "EXPERIMENTAL hopseal/1 binding"
-
-enum {
-    HELLO_EXTENSION = 0xff48,
-    HELLO_EXTENSION_MAX = 512,
 };
 
 const char *protocol_alpn(enum protocol protocol);

@@ -1,7 +1,9 @@
 #include "middlebox/filter/ask.h"
 
 #include "common/connect/upstream.h"
+#include "common/schema/addresses.h"
 #include "common/schema/certificates.h"
+#include "common/schema/tls.h"
 #include "common/service/connection/claims.h"
 #include "middlebox/filter/header.h"
 #include "middlebox/filter/respond.h"

@@ -4,6 +4,7 @@
 
 #include "common/channel/channel.h"
 #include "common/connect/upstream.h"
+#include "common/schema/addresses.h"
 #include "common/service/connection/claims.h"
 #include "server/backend/fields.h"
 

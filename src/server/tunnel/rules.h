@@ -1,6 +1,7 @@
 /* A site's `tunnels`: the targets that a tunnel may reach. */
 #pragma once
 
+#include "common/config/config.h"
 #include "common/net/cidr.h"
 
 struct tunnel_rule {

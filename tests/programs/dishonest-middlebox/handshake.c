@@ -128,7 +128,7 @@ static bool relay_confirm(struct cheat *cheat, struct middlebox_handshake *hands
     enum io io;
     AWAIT(io, handshake_io_read(cheat->client, MESSAGE_CONFIRM, &confirm, &cheat->error));
     bool ok = io == IO_OK && middlebox_handshake_finish(handshake, buf_span(&confirm), NULL,
-                                                        &cheat->outcome, &cheat->error);
+                                                        &cheat->outcome, time(NULL), &cheat->error);
     if (ok)
         pipe_write(cheat->server, buf_span(&confirm));
     buf_clear(&confirm);

@@ -6,6 +6,7 @@
 #include "client/socket/daemon/socket_policy.h"
 #include "common/connect/stock.h"
 #include "common/service/telemetry/log.h"
+#include "common/tls/tickets/tickets.h"
 
 enum {
     SHORTAGE_PAUSE_MS = 50

@@ -31,8 +31,8 @@ static bool approves(const void *context, const struct path *path, struct error 
     const struct tls_socket *socket = context;
     struct anchors *anchors = socket->choices->trusted.anchors;
     if (anchors) {
-        struct identity *server =
-            anchors_verify(anchors, path_server(path)->chain, USAGE_ORIGIN, socket->name, error);
+        struct identity *server = anchors_verify(anchors, path_server(path)->chain, USAGE_ORIGIN,
+                                                 socket->name, time(NULL), error);
         if (!server)
             return false;
         identity_release(server);
@@ -115,7 +115,7 @@ void connecting_route(const struct tls_socket *socket, const struct query *asked
     } else if (direct) {
         struct host_port where = {.port = asked->port};
         memcpy(where.host, asked->name, NAME_SIZE);
-        hop = resolve_target(socket->user->daemon->options->resolve, &where);
+        hop = resolve_target(socket->user->daemon->options->connect.resolve, &where);
     }
     *route = (struct wire_route){.port = hop.where.port};
     snprintf(route->host, sizeof route->host, "%s", hop.where.host);
@@ -128,7 +128,7 @@ bool connecting_start(struct tls_socket *socket)
 {
     if (!socket->route || !edge_watch(&socket->edge, socket->tcp, &socket->task))
         return false;
-    uint64_t limit = socket->user->daemon->options->connect_timeout_ms;
+    uint64_t limit = socket->user->daemon->options->connect.connect_timeout_ms;
     if (limit)
         deadline_set(&socket->deadline, &socket->task, limit);
     socket->state = SOCKET_DIALLING;

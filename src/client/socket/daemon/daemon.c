@@ -114,7 +114,7 @@ static bool start(struct control_socket *control, struct error *error)
                     PAGE_BYTES_MAX / 1024);
     share_descriptors(&control->daemon);
     /* Each user gets its own; this one shows a bad file now. */
-    struct connector *trial = connector_new(options, error);
+    struct connector *trial = connector_new(&options->connect, error);
     bool loads = trial;
     connector_free(trial);
     return loads && catch_signals(control, error) &&

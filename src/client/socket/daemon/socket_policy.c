@@ -9,7 +9,7 @@
 static bool find_demands(const struct choices *choices, const char *origin, struct demands *demands,
                          struct error *error)
 {
-    const struct policy *policy = choices->user->daemon->options->policy;
+    const struct policy *policy = choices->user->daemon->options->connect.policy;
     if (!choices->caller.program[0] && policy_names_programs(policy))
         return fail(error, CHECK_CONFIG,
                     "the policy has rules by program, and the daemon cannot tell which this is; "
@@ -56,8 +56,8 @@ static void withhold_own_secrets(const struct options *options, struct connect_p
     plan->proxy.fields = span_of(NULL, 0);
     plan->policy.credential = NULL;
     for (size_t i = 0; i < plan->layers.count; i++)
-        for (size_t k = 0; k < options->layers.count; k++)
-            if (plan->layers.items[i].credential == options->layers.items[k].credential)
+        for (size_t k = 0; k < options->connect.layers.count; k++)
+            if (plan->layers.items[i].credential == options->connect.layers.items[k].credential)
                 plan->layers.items[i].credential = NULL;
 }
 
@@ -102,7 +102,7 @@ bool socket_policy_for_accepting(struct choices *choices, struct tls_policy *pol
     struct demands demands;
     struct narrowers narrowers = {0};
     bool changed;
-    *policy = choices->user->daemon->options->tls;
+    *policy = choices->user->daemon->options->connect.tls;
     if (!find_demands(choices, "", &demands, error) || !demands_check_key_log(&demands, error) ||
         !parameters_narrow(&demands, policy, &changed, &narrowers, error))
         return false;

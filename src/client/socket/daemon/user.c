@@ -7,6 +7,7 @@
 #include "client/socket/daemon/call.h"
 #include "client/socket/daemon/tls_socket.h"
 #include "common/service/telemetry/log.h"
+#include "common/tls/tickets/tickets.h"
 
 enum {
     JOIN_SECONDS = 5
@@ -46,7 +47,7 @@ static void *serve(void *argument)
     if (loop_open(&error)) {
         if (edges_open(&error) &&
             (edge_watch(&user->edge, user->bell, &user->task) || fail_memory(&error)) &&
-            (user->connector = connector_new(user->daemon->options, &error)))
+            (user->connector = connector_new(&user->daemon->options->connect, &error)))
             loop_run();
         tls_sockets_cut_all(user);
         edge_forget(&user->edge);

@@ -80,7 +80,7 @@ static void suspect_peer(struct handshake_end *end, const struct tls_params *seg
 
 bool client_handshake_finish(struct client_handshake *handshake, struct span attestations,
                              const struct tls_params *segment, struct identity *peer,
-                             struct buf *out, struct keyring *keys, struct error *error)
+                             struct buf *out, struct keyring *keys, time_t now, struct error *error)
 {
     struct handshake_end *end = &handshake->end;
     *keys = (struct keyring){0};
@@ -95,7 +95,7 @@ bool client_handshake_finish(struct client_handshake *handshake, struct span att
     handshake->at_server = list.statements.items[0].transcript;
     end->own.server_side = *segment;
     list.statements.items[list.statements.count++] = end->own;
-    struct path_check checker = {end->policy, &list.statements, 0, end->path, error};
+    struct path_check checker = {end->policy, &list.statements, 0, end->path, now, error};
     bool ok = path_check_run(&checker) && handshake_end_derive(end, &checker, keys) &&
               write_confirm(end, &checker, &list, out, keys);
     return handshake_end_finish(end, ok, keys, error);

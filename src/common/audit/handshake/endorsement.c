@@ -52,7 +52,7 @@ bool endorsement_find(struct span list, const struct identity *middlebox, struct
 }
 
 bool endorsement_check(const struct endorsement *endorsement, const struct identity *middlebox,
-                       const char *origin, struct error *error)
+                       const char *origin, time_t now, struct error *error)
 {
     const enum check check = CHECK_MIDDLEBOX_CERTIFICATE;
     if (!middlebox->grant || !grant_covers(middlebox->grant, origin))
@@ -61,7 +61,7 @@ bool endorsement_check(const struct endorsement *endorsement, const struct ident
     if (!span_is(endorsement->name, middlebox->name))
         return fail(error, check, "%s endorses the key of %s only under the name %.*s", origin,
                     middlebox->name, SPAN_ARGS(endorsement->name));
-    return (uint64_t)time(NULL) < endorsement->until ||
+    return (uint64_t)now < endorsement->until ||
            fail(error, check, "the certificate of %s that %s endorses has expired", middlebox->name,
                 origin);
 }
@@ -104,7 +104,7 @@ struct grant *endorsement_cap(const struct endorsement *endorsement, const struc
 }
 
 bool endorsement_settle(struct span attestations, const struct hello *hello,
-                        const struct identity *peer, struct anchors *origin_anchors,
+                        const struct identity *peer, struct anchors *origin_anchors, time_t now,
                         struct error *error)
 {
     struct attestations list;
@@ -116,10 +116,10 @@ bool endorsement_settle(struct span attestations, const struct hello *hello,
         return false;
     struct presented presented = {.chain = server->chain, .staple = server->staple};
     struct identity *origin = anchors_verify_presented(origin_anchors, &presented, USAGE_ORIGIN,
-                                                       hello->origin, time(NULL), error);
+                                                       hello->origin, now, error);
     bool verified = origin && statement_verify(server, origin, error);
     identity_release(origin);
     if (!verified)
         error_prefix(error, "the server that endorses %s", peer->name);
-    return verified && endorsement_check(&endorsement, peer, hello->origin, error);
+    return verified && endorsement_check(&endorsement, peer, hello->origin, now, error);
 }

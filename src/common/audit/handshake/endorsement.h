@@ -25,11 +25,12 @@ bool endorsements_are_well_formed(struct span list);
 bool endorsement_find(struct span list, const struct identity *middlebox,
                       struct endorsement *found);
 
-/* Whether it holds now, for the certificate that the middlebox presented. Whoever has the key can
- * write any certificate for it, so its name, expiry and permissions are the endorsement's to say.
+/* Whether it holds at `now`, for the certificate that the middlebox presented. Whoever has the key
+ * can write any certificate for it, so its name, expiry and permissions are the endorsement's to
+ * say.
  */
 MUST_CHECK bool endorsement_check(const struct endorsement *endorsement,
-                                  const struct identity *middlebox, const char *origin,
+                                  const struct identity *middlebox, const char *origin, time_t now,
                                   struct error *error);
 
 /* The grant with only what both allow. It borrows its other texts from `grant`, and is freed with
@@ -40,4 +41,4 @@ struct grant *endorsement_cap(const struct endorsement *endorsement, const struc
  * origin's own, which endorses it. Leaves `error` as it is if they do not even claim to. */
 MUST_CHECK bool endorsement_settle(struct span attestations, const struct hello *hello,
                                    const struct identity *peer, struct anchors *origin_anchors,
-                                   struct error *error);
+                                   time_t now, struct error *error);

@@ -7,7 +7,8 @@
  *
  * Messages are whole, as message_scan() finds them, and are appended to `out`, which gains nothing
  * on failure. A handshake serves one connection and finishes at most once. It borrows its policy
- * until it is freed, and copies or holds everything else. The free functions take NULL. */
+ * until it is freed, and copies or holds everything else. The free functions take NULL.
+ * Certificates and endorsements are judged as of `now`. */
 #pragma once
 
 #include "common/audit/handshake/hello.h"
@@ -41,7 +42,7 @@ const struct hello *client_handshake_hello(const struct client_handshake *handsh
 MUST_CHECK bool client_handshake_finish(struct client_handshake *handshake,
                                         struct span attestations, const struct tls_params *segment,
                                         struct identity *peer, struct buf *out,
-                                        struct keyring *keys, struct error *error);
+                                        struct keyring *keys, time_t now, struct error *error);
 
 /* Borrowed; path_hold() keeps it. After a failed finish it is the path as the messages claimed it,
  * for reports, and unverified parties have TRUST_NONE. If they were unreadable, it ends at the
@@ -86,7 +87,8 @@ struct middlebox_outcome {
 /* Checks confirm, which is then relayed as it is. `clients` may be NULL. */
 MUST_CHECK bool middlebox_handshake_finish(struct middlebox_handshake *handshake,
                                            struct span confirm, const struct client_policy *clients,
-                                           struct middlebox_outcome *outcome, struct error *error);
+                                           struct middlebox_outcome *outcome, time_t now,
+                                           struct error *error);
 
 /* The path as a middlebox knows it: every position, but only the identities of the client, if it
  * was verified, and `own`. The caller may add its next hop's and its segments. NULL for lack of
@@ -109,7 +111,7 @@ server_handshake_attest(struct ephemeral *ephemeral, const struct credential *cr
                         struct buf *out, struct error *error);
 
 MUST_CHECK bool server_handshake_finish(struct server_handshake *handshake, struct span confirm,
-                                        struct keyring *keys, struct error *error);
+                                        struct keyring *keys, time_t now, struct error *error);
 
 /* As client_handshake_path(). */
 struct path *server_handshake_path(const struct server_handshake *handshake);

@@ -1,9 +1,9 @@
 /* The ClientHello extension that asks for a channel: the hello, and the trail. */
 #pragma once
 
+#include "common/audit/params.h"
 #include "common/audit/path.h"
 #include "common/base/buf.h"
-#include "common/tls/protocol.h"
 
 enum {
     HELLO_VERSION = 1,

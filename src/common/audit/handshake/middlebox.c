@@ -105,7 +105,7 @@ static bool skip_sent(const struct middlebox_handshake *handshake, struct confir
 
 bool middlebox_handshake_finish(struct middlebox_handshake *handshake, struct span confirm,
                                 const struct client_policy *clients,
-                                struct middlebox_outcome *outcome, struct error *error)
+                                struct middlebox_outcome *outcome, time_t now, struct error *error)
 {
     *outcome = (struct middlebox_outcome){.flags = handshake->flags};
     /* The places up to ours stay empty, and count toward the limit. */
@@ -118,7 +118,8 @@ bool middlebox_handshake_finish(struct middlebox_handshake *handshake, struct sp
         return false;
     const struct statement *client = &statements.items[statements.count - 1];
     errno = 0;
-    if (clients && clients->anchors && !path_check_client(client, clients, &outcome->client, error))
+    if (clients && clients->anchors &&
+        !path_check_client(client, clients, &outcome->client, now, error))
         return excuse_if_starved(error);
 
     outcome->parties = statements.count;

@@ -3,21 +3,15 @@
 #include <errno.h>
 
 #include "common/audit/handshake/endorsement.h"
+#include "common/audit/path_rules.h"
 
 bool excuse_if_starved(struct error *error)
 {
     return errno == ENOMEM && fail_memory(error);
 }
 
-bool party_is_middlebox(const struct party *party, const char *name)
-{
-    const struct identity *identity = party->identity;
-    return party_is_intermediary(party) &&
-           (span_is_nocase(span_text(identity->name), name) || identity_has_name(identity, name));
-}
-
 bool path_check_client(const struct statement *statement, const struct client_policy *policy,
-                       struct identity **identity, struct error *error)
+                       struct identity **identity, time_t now, struct error *error)
 {
     *identity = NULL;
     bool by_gateway = statement->role == ROLE_GATEWAY;
@@ -28,7 +22,7 @@ bool path_check_client(const struct statement *statement, const struct client_po
         return statement_verify(statement, NULL, error);
     }
     struct identity *client =
-        client_policy_verify_stapled(policy, statement->chain, statement->staple, error);
+        client_policy_verify(policy, statement->chain, statement->staple, now, error);
     if (!client || !statement_verify(statement, client, error)) {
         identity_release(client);
         return false;
@@ -68,21 +62,7 @@ void path_check_abandon(const struct path_check *checker)
 bool path_check_blame(const struct path_check *checker, size_t position)
 {
     path_check_abandon(checker);
-    struct error *error = checker->error;
-    const struct party *party = &checker->path->parties[position];
-    const char *name = path_party_name(checker->path, position);
-    if (party->role == ROLE_MIDDLEBOX)
-        error_prefix(error, "middlebox %zu (%s)", position, name);
-    else if (party->role == ROLE_GATEWAY)
-        error_prefix(error, "gateway (%s)", name);
-    else if (party->role == ROLE_SERVER)
-        error_prefix(error, "server (%s)", name);
-    else if (party->identity)
-        error_prefix(error, "client (%s)", name);
-    /* The server is what the client set out to reach, so it is never a suspect here. */
-    if (party->role != ROLE_SERVER && error->check != CHECK_INTERNAL)
-        error->suspects |= suspect_at(position);
-    return false;
+    return path_blame(checker->path, position, checker->error);
 }
 
 /* A middlebox that our anchors do not accept, for the reason in the error. */
@@ -115,7 +95,8 @@ static enum trust trust_otherwise(const struct path_check *checker, struct party
     struct identity *claimed =
         endorsements.len ? identity_parse(chain, CHECK_MIDDLEBOX_CERTIFICATE, &ignored) : NULL;
     if (claimed && endorsement_find(endorsements, claimed, &endorsement) &&
-        endorsement_check(&endorsement, claimed, checker->path->origin, checker->error)) {
+        endorsement_check(&endorsement, claimed, checker->path->origin, checker->now,
+                          checker->error)) {
         *checker->error = (struct error){0};
         party->identity = claimed;
         return TRUST_ENDORSED;
@@ -137,7 +118,7 @@ static enum trust check_certificate(const struct path_check *checker, size_t pos
     bool is_server = party->role == ROLE_SERVER;
     party->identity = anchors_verify_presented(
         is_server ? policy->origin_anchors : policy->middlebox_anchors, &presented,
-        is_server ? USAGE_ORIGIN : USAGE_MIDDLEBOX, checker->path->origin, time(NULL), error);
+        is_server ? USAGE_ORIGIN : USAGE_MIDDLEBOX, checker->path->origin, checker->now, error);
     if (party->identity)
         return TRUST_ANCHOR;
     excuse_if_starved(error);
@@ -190,7 +171,7 @@ static bool check_parties(const struct path_check *checker)
         return true;
     struct identity *client;
     if (!path_check_client(statement_at(checker, 0), &checker->policy->clients, &client,
-                           checker->error))
+                           checker->now, checker->error))
         return path_check_blame(checker, 0);
     if (client) {
         path->parties[0].identity = client;
@@ -209,7 +190,7 @@ static bool check_stock_server(const struct path_check *checker, const struct st
     struct presented presented = {.chain = gateway->stock_chain, .staple = gateway->stock_staple};
     beyond->identity =
         anchors_verify_presented(checker->policy->origin_anchors, &presented, USAGE_ORIGIN,
-                                 checker->path->origin, time(NULL), checker->error);
+                                 checker->path->origin, checker->now, checker->error);
     return beyond->identity;
 }
 
@@ -249,35 +230,22 @@ static bool check_current(const struct path_check *checker)
     return path_check_blame(checker, position);
 }
 
-/* Matches outward from ourselves, and stops at the first party that our anchors do not accept: one
- * that stands before a required middlebox could speak to us without passing through it. */
 static bool check_required(const struct path_check *checker)
 {
     const struct audit_policy *policy = checker->policy;
     struct path *path = checker->path;
-    bool at_client = checker->self == 0;
-    size_t distance = 1;
-    for (size_t found = 0; found < policy->required_count; distance++) {
-        const char *name = policy->required[at_client ? found : policy->required_count - 1 - found];
-        if (distance == path->count)
-            return fail(checker->error, CHECK_PATH, "the required middlebox %s is %s", name,
-                        found ? "missing or out of order" : "not on the path");
-        size_t position = at_client ? distance : checker->self - distance;
-        struct party *party = &path->parties[position];
-        if (party->trust == TRUST_VOUCHED || party->trust == TRUST_ENDORSED) {
-            error_set(checker->error, CHECK_PATH,
-                      "it is only %s, and the required middlebox %s is not %s it",
-                      party->trust == TRUST_VOUCHED ? "vouched for" : "endorsed", name,
-                      at_client ? "before" : "after");
-            return path_check_blame(checker, position);
-        }
-        party->required = party_is_middlebox(party, name);
-        found += party->required;
+    uint32_t found = 0;
+    bool ok =
+        path_passes_through(path, policy->required, policy->required_count, &found, checker->error);
+    if (!ok && checker->error->suspects)
+        path_check_abandon(checker);
+    for (size_t i = 0; i < path->count; i++) {
+        struct party *party = &path->parties[i];
+        party->required = found >> i & 1;
+        for (size_t k = 0; ok && k < policy->also_required_count; k++)
+            party->required |= party_is_middlebox(party, policy->also_required[k]);
     }
-    for (size_t i = 0; i < policy->also_required_count; i++)
-        for (struct party *party = path->parties; party < path->parties + path->count; party++)
-            party->required |= party_is_middlebox(party, policy->also_required[i]);
-    return true;
+    return ok;
 }
 
 bool path_check_run(const struct path_check *checker)

@@ -10,6 +10,7 @@ struct path_check {
     const struct statements *statements; /* everyone's, ours too */
     size_t self;                         /* our position: the first or the last */
     struct path *path;                   /* of the parties, it holds only our identity so far */
+    time_t now;
     struct error *error;
 };
 
@@ -38,10 +39,7 @@ bool excuse_if_starved(struct error *error);
  * or NULL if the client counts as anonymous, as one behind a gateway always does. */
 MUST_CHECK bool path_check_client(const struct statement *statement,
                                   const struct client_policy *policy, struct identity **identity,
-                                  struct error *error);
+                                  time_t now, struct error *error);
 
 /* The parameter verification of path_check_run(). */
 MUST_CHECK bool path_check_segments(const struct path_check *checker);
-
-/* Whether it is the middlebox or gateway with this normalised name. */
-bool party_is_middlebox(const struct party *party, const char *name);

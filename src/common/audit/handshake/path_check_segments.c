@@ -1,25 +1,19 @@
 #include <stdio.h>
 
 #include "common/audit/handshake/path_check.h"
+#include "common/audit/path_rules.h"
 
 enum {
     SEGMENT_TEXT_SIZE = 100
 };
 
-static const char *segment_text(const struct tls_params *params, char text[SEGMENT_TEXT_SIZE])
+static const char *segment_text(const struct tls_catalog *catalog, const struct tls_params *params,
+                                char text[SEGMENT_TEXT_SIZE])
 {
     char version[TLS_NAME_SIZE], suite[TLS_NAME_SIZE], group[TLS_NAME_SIZE];
     snprintf(text, SEGMENT_TEXT_SIZE, "TLS %s, %s, %s", tls_version_name(params->version, version),
-             tls_suite_name(params->suite, suite), tls_group_name(params->group, group));
+             catalog->suite_name(params->suite, suite), catalog->group_name(params->group, group));
     return text;
-}
-
-/* Segment `i` joins parties i and i + 1; users count segments from 1. */
-static bool name_segment(const struct path_check *checker, size_t i)
-{
-    error_prefix(checker->error, "segment %zu (%s to %s)", i + 1, path_party_name(checker->path, i),
-                 path_party_name(checker->path, i + 1));
-    return false;
 }
 
 /* As for records, neither end suspects itself, and the client does not suspect the server. */
@@ -34,17 +28,18 @@ static bool check_reports(const struct path_check *checker, size_t i)
 {
     const struct tls_params *near = &statement_at(checker, i)->server_side;
     const struct tls_params *far = &statement_at(checker, i + 1)->client_side;
+    const struct tls_catalog *catalog = checker->policy->tls.catalog;
     char one[SEGMENT_TEXT_SIZE], other[SEGMENT_TEXT_SIZE];
     if (near->version != far->version || near->suite != far->suite || near->group != far->group)
         error_set(checker->error, CHECK_SEGMENT_REPORT, "one end reports %s; the other %s",
-                  segment_text(near, one), segment_text(far, other));
+                  segment_text(catalog, near, one), segment_text(catalog, far, other));
     else if (CRYPTO_memcmp(near->binding, far->binding, BINDING_SIZE) != 0)
         error_set(checker->error, CHECK_SEGMENT_REPORT,
                   "its ends report different bindings: one lies, or someone hidden splits it");
     else
         return true;
     suspect_ends(checker, i);
-    return name_segment(checker, i);
+    return path_name_segment(checker->path, i, checker->error);
 }
 
 static bool check_own_keys(const struct path_check *checker, size_t i)
@@ -57,22 +52,8 @@ static bool check_own_keys(const struct path_check *checker, size_t i)
                   "it has the binding of segment %zu, so the two share keys", earlier + 1);
         suspect_ends(checker, earlier);
         suspect_ends(checker, i);
-        return name_segment(checker, i);
+        return path_name_segment(checker->path, i, checker->error);
     }
-    return true;
-}
-
-/* The policy holds for `params`, given the suites of the path's first `earlier` segments. */
-static bool check_policy(const struct path_check *checker, const struct tls_params *params,
-                         size_t earlier)
-{
-    if (!tls_policy_allows(&checker->policy->tls, params, checker->error))
-        return false;
-    char spare[TLS_NAME_SIZE];
-    for (size_t i = 0; checker->policy->distinct_suites && i < earlier; i++)
-        if (checker->path->segments[i].suite == params->suite)
-            return fail(checker->error, CHECK_DISTINCT_SUITES, "it shares %s with segment %zu",
-                        tls_suite_name(params->suite, spare), i + 1);
     return true;
 }
 
@@ -83,16 +64,8 @@ bool path_check_segments(const struct path_check *checker)
     for (size_t i = 0; i < count; i++)
         if (!check_reports(checker, i) || !check_own_keys(checker, i))
             return false;
-    for (size_t i = 0; i < count; i++)
-        if (!check_policy(checker, &path->segments[i], i))
-            return name_segment(checker, i);
-
-    /* If we are a gateway, our own stock segment has already met the policy for that side. */
-    bool at_client = checker->self == 0;
-    const struct hearsay *hearsay = at_client ? &path->beyond : &path->before;
-    if (!hearsay->present || check_policy(checker, &hearsay->segment, count))
-        return true;
-    error_prefix(checker->error, "the segment between gateway %s and the stock %s",
-                 path_party_name(path, at_client ? count : 0), at_client ? "server" : "client");
-    return false;
+    const struct audit_policy *policy = checker->policy;
+    return path_segments_meet(path,
+                              (struct segment_demands){&policy->tls, true, policy->distinct_suites},
+                              checker->error);
 }

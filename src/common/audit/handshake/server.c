@@ -68,7 +68,7 @@ static bool check_mac(const struct server_handshake *handshake, const struct con
 }
 
 static bool finish(struct server_handshake *handshake, struct span message, struct keyring *keys,
-                   struct error *error)
+                   time_t now, struct error *error)
 {
     struct handshake_end *end = &handshake->end;
     struct statements statements = {.count = 1, .items = {end->own}};
@@ -79,7 +79,7 @@ static bool finish(struct server_handshake *handshake, struct span message, stru
         return false;
 
     size_t self = statements.count - 1;
-    struct path_check checker = {end->policy, &statements, self, end->path, error};
+    struct path_check checker = {end->policy, &statements, self, end->path, now, error};
     end->path->parties[self].identity = identity_hold(handshake->identity);
     if (!check_mac(handshake, &confirm, &transcript, keys, error)) {
         path_check_abandon(&checker);
@@ -91,11 +91,11 @@ static bool finish(struct server_handshake *handshake, struct span message, stru
 }
 
 bool server_handshake_finish(struct server_handshake *handshake, struct span confirm,
-                             struct keyring *keys, struct error *error)
+                             struct keyring *keys, time_t now, struct error *error)
 {
     *keys = (struct keyring){0};
     errno = 0;
-    bool ok = finish(handshake, confirm, keys, error);
+    bool ok = finish(handshake, confirm, keys, now, error);
     return handshake_end_finish(&handshake->end, ok, keys, error);
 }
 

@@ -1,4 +1,4 @@
-/* How the protocol's own fields (tls/grant.h) travel: last in a list, with a value in hex. */
+/* How the protocol's own fields (pki/grant.h) travel: last in a list, with a value in hex. */
 #pragma once
 
 #include "common/base/error.h"

@@ -135,7 +135,7 @@ enum io inbound_confirm(struct inbound *inbound, const char *self, const struct 
         return result;
     struct keyring keys;
     bool ok = server_handshake_finish(inbound->handshake, buf_span(&inbound->confirm), &keys,
-                                      &inbound->error);
+                                      time(NULL), &inbound->error);
     struct path *path = server_handshake_path(inbound->handshake);
     inbound->path = path->count ? path_hold(path) : NULL;
     struct session *channel =

@@ -1,4 +1,5 @@
 #include "common/service/process/setup.h"
+#include "common/schema/addresses.h"
 
 #include <errno.h>
 #include <libgen.h>

@@ -1,5 +1,5 @@
-/* Built in place of gnutls/ when GnuTLS is left out. */
-#include "common/tls/engine.h"
+/* Built in place of the rest of this folder when GnuTLS is left out. */
+#include "common/tls/gnutls/engine.h"
 
 const struct engine *engine_gnutls(struct error *error)
 {

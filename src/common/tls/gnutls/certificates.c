@@ -159,10 +159,11 @@ struct identity *gnu_verify(struct tls *tls, const gnutls_datum_t *certificates,
     if (chain.failed)
         fail_memory(error);
     else if (tls->accepting)
-        peer = client_policy_verify(tls->clients, buf_span(&chain), error);
+        peer = client_policy_verify(tls->clients, buf_span(&chain), span_of(NULL, 0), time(NULL),
+                                    error);
     else
-        peer =
-            anchors_verify(tls->origin_anchors, buf_span(&chain), USAGE_ORIGIN, tls->name, error);
+        peer = anchors_verify(tls->origin_anchors, buf_span(&chain), USAGE_ORIGIN, tls->name,
+                              time(NULL), error);
     buf_clear(&chain);
     if (peer && second_opinion(tls, peer, certificates, count))
         return peer;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/tls/gnutls/certificates.h"
+#include "common/tls/gnutls/engine.h"
 #include "common/tls/gnutls/priority.h"
 
 struct gnu_session {

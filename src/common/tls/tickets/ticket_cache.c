@@ -2,6 +2,8 @@
 #include <pthread.h>
 
 #include "common/tls/connection.h"
+#include "common/tls/tickets/ticket_keys.h"
+#include "common/tls/tickets/tickets.h"
 
 enum {
     TICKET_CACHE_SLOTS = 256,
@@ -65,29 +67,9 @@ static int on_session(SSL *ssl, SSL_SESSION *session)
     return 0;
 }
 
-bool tls_context_keep_tickets(struct tls_context *context)
+static void free_cache(struct tls_context *context)
 {
-    context->tickets = calloc(1, sizeof *context->tickets);
-    if (!context->tickets)
-        return false;
-    pthread_mutex_init(&context->tickets->lock, NULL);
-    SSL_CTX_set_session_cache_mode(context->ssl, SSL_SESS_CACHE_CLIENT |
-                                                     SSL_SESS_CACHE_NO_INTERNAL |
-                                                     SSL_SESS_CACHE_NO_AUTO_CLEAR);
-    SSL_CTX_sess_set_new_cb(context->ssl, on_session);
-    return true;
-}
-
-void node_keep_tickets(struct node node, struct tls_context *context)
-{
-    if (context && !context->tickets && !tls_context_keep_tickets(context))
-        node_fail(node, "out of memory");
-}
-
-void ticket_cache_free(struct ticket_cache *tickets)
-{
-    if (!tickets)
-        return;
+    struct ticket_cache *tickets = context->tickets;
     for (size_t i = 0; i < TICKET_CACHE_SLOTS; i++)
         entry_free(tickets->slots[i]);
     pthread_mutex_destroy(&tickets->lock);
@@ -99,11 +81,12 @@ static uint16_t suite_of(const SSL_SESSION *session)
     return SSL_CIPHER_get_protocol_id(SSL_SESSION_get0_cipher(session));
 }
 
-void ticket_cache_offer(struct tls *tls, struct tls_context *context, uint16_t suite)
+/* Offers the ticket for the name, if there is one that still holds. */
+static bool offer(struct tls *tls, struct tls_context *context, uint16_t suite)
 {
     struct ticket_cache *tickets = context->tickets;
-    if (!tickets || tls->credential || tls->peeler_of || (tls->guest && !tls->guest->resume_ms))
-        return;
+    if (tls->credential || tls->peeler_of || (tls->guest && !tls->guest->resume_ms))
+        return true;
     tls->ticket.context = context;
     tls->ticket.allowed = true;
     SSL_clear_options(tls->ssl, SSL_OP_NO_TICKET);
@@ -129,4 +112,22 @@ void ticket_cache_offer(struct tls *tls, struct tls_context *context, uint16_t s
         SSL_set_session(tls->ssl, session);
     SSL_SESSION_free(session);
     identity_release(server);
+    return true;
+}
+
+bool tls_context_keep_tickets(struct tls_context *context)
+{
+    if (context->tickets)
+        return true;
+    context->tickets = calloc(1, sizeof *context->tickets);
+    if (!context->tickets)
+        return false;
+    context->resume = offer;
+    context->free_tickets = free_cache;
+    pthread_mutex_init(&context->tickets->lock, NULL);
+    SSL_CTX_set_session_cache_mode(context->ssl, SSL_SESS_CACHE_CLIENT |
+                                                     SSL_SESS_CACHE_NO_INTERNAL |
+                                                     SSL_SESS_CACHE_NO_AUTO_CLEAR);
+    SSL_CTX_sess_set_new_cb(context->ssl, on_session);
+    return true;
 }

@@ -5,19 +5,13 @@
 
 #include "common/base/reader.h"
 #include "common/tls/connection.h"
+#include "common/tls/tickets/ticket_keys.h"
+#include "common/tls/tickets/tickets.h"
 
 enum {
-    LIFETIME_DEFAULT_MS = 2 * 60 * 60 * 1000,
-    LIFETIME_MIN_MS = 1000,
-    LIFETIME_MAX_MS = 7 * 24 * 60 * 60 * 1000, /* RFC 8446 section 4.6.1 */
-    TICKET_CHAIN_MAX = 8 * 1024,               /* so that a ticket fits a ClientHello */
+
     TICKETS_AFTER_FULL_HANDSHAKE = 2,
 };
-
-static bool is_worth_a_ticket(const struct identity *client)
-{
-    return !client || client->chain.len <= TICKET_CHAIN_MAX;
-}
 
 static const struct identity *client_of(const struct tls *tls)
 {
@@ -88,7 +82,9 @@ static bool read_note(struct tls *tls, struct span note)
         return false;
     struct error ignored; /* the full handshake that follows will name the cause */
     struct identity *client =
-        chain.len && tls->clients ? client_policy_verify(tls->clients, chain, &ignored) : NULL;
+        chain.len && tls->clients
+            ? client_policy_verify(tls->clients, chain, span_of(NULL, 0), time(NULL), &ignored)
+            : NULL;
     if (!client && (chain.len || (tls->clients && !tls->clients->optional)))
         return false;
     identity_release(tls->ticket.peer);
@@ -122,50 +118,9 @@ static int on_early_data(SSL *ssl, void *unused)
     return tls->ticket.allowed && ticket_keys_spend(tls->ticket.context->keys, tls->ticket.number);
 }
 
-bool tls_context_issue_tickets(struct tls_context *context, uint64_t lifetime_ms, bool early_data)
+static bool allow(struct tls *tls, struct tls_context *context, uint16_t suite)
 {
-    SSL_CTX *ssl = context->ssl;
-    context->keys = ticket_keys_new(lifetime_ms, early_data);
-    context->ticket_lifetime_ms = lifetime_ms;
-    context->early_data = early_data;
-    SSL_CTX_set_timeout(ssl, (long)(lifetime_ms / 1000));
-    /* OpenSSL's own defence needs a cache of whole sessions; on_early_data() takes its place. */
-    SSL_CTX_set_options(ssl, SSL_OP_NO_ANTI_REPLAY);
-    SSL_CTX_set_allow_early_data_cb(ssl, on_early_data, NULL);
-    /* OpenSSL wants an id before it resumes a verified client. The keys keep sites apart. */
-    return context->keys && SSL_CTX_set_session_id_context(ssl, (const uint8_t *)"hopseal", 7) &&
-           SSL_CTX_set_tlsext_ticket_key_evp_cb(ssl, on_key) &&
-           SSL_CTX_set_session_ticket_cb(ssl, write_note, on_ticket, NULL);
-}
-
-void node_resumption(struct node mapping, struct tls_context *context)
-{
-    struct node on = node_get(mapping, "resumption");
-    struct node lifetime = node_get(mapping, "ticket-lifetime");
-    struct node early = node_get(mapping, "early-data");
-    bool resumes = node_bool(on, context != NULL);
-    bool early_data = node_bool(early, false);
-    uint64_t lifetime_ms = node_duration(lifetime, LIFETIME_DEFAULT_MS);
-    if (!context && (resumes || early_data || node_present(lifetime)))
-        node_fail(resumes      ? on
-                  : early_data ? early
-                               : lifetime,
-                  "only a site without layers, or a route with a site-cert, resumes");
-    if (!resumes && (early_data || node_present(lifetime)))
-        node_fail(early_data ? early : lifetime, "this has no effect with resumption: false");
-    if (lifetime_ms < LIFETIME_MIN_MS || lifetime_ms > LIFETIME_MAX_MS)
-        node_fail(lifetime, "a ticket lives for at least 1s and at most 168h");
-    if (early_data && context && context->policy.max < TLS_1_3)
-        node_fail(early, "early data needs TLS 1.3, which the TLS policy rules out");
-    if (resumes && context && config_ok(mapping.config) &&
-        !tls_context_issue_tickets(context, lifetime_ms, early_data))
-        node_fail(mapping, "cannot set up resumption: %s", openssl_reason());
-}
-
-bool tickets_allow(struct tls *tls, struct tls_context *context)
-{
-    if (!context->keys)
-        return true;
+    (void)suite;
     tls->ticket.context = context;
     tls->ticket.allowed = true;
     SSL_clear_options(tls->ssl, SSL_OP_NO_TICKET);
@@ -175,8 +130,25 @@ bool tickets_allow(struct tls *tls, struct tls_context *context)
            SSL_set_max_early_data(tls->ssl, context->early_data ? EARLY_DATA_MAX : 0);
 }
 
-void tickets_meet_client(struct tls *tls)
+static void free_keys(struct tls_context *context)
 {
-    if (!is_worth_a_ticket(tls->facts.peer))
-        SSL_set_num_tickets(tls->ssl, 0);
+    ticket_keys_free(context->keys);
+}
+
+bool tls_context_issue_tickets(struct tls_context *context, uint64_t lifetime_ms, bool early_data)
+{
+    SSL_CTX *ssl = context->ssl;
+    context->keys = ticket_keys_new(lifetime_ms, early_data);
+    context->ticket_lifetime_ms = lifetime_ms;
+    context->early_data = early_data;
+    context->resume = allow;
+    context->free_tickets = free_keys;
+    SSL_CTX_set_timeout(ssl, (long)(lifetime_ms / 1000));
+    /* OpenSSL's own defence needs a cache of whole sessions; on_early_data() takes its place. */
+    SSL_CTX_set_options(ssl, SSL_OP_NO_ANTI_REPLAY);
+    SSL_CTX_set_allow_early_data_cb(ssl, on_early_data, NULL);
+    /* OpenSSL wants an id before it resumes a verified client. The keys keep sites apart. */
+    return context->keys && SSL_CTX_set_session_id_context(ssl, (const uint8_t *)"hopseal", 7) &&
+           SSL_CTX_set_tlsext_ticket_key_evp_cb(ssl, on_key) &&
+           SSL_CTX_set_session_ticket_cb(ssl, write_note, on_ticket, NULL);
 }

@@ -1,6 +1,7 @@
 #include "support/unit.h"
 
 #include "client/cli/options.h"
+#include "client/commands.h"
 #include "client/connect/proxy_choice.h"
 #include "client/fetch/retry.h"
 #include "client/ui/failure.h"
@@ -11,7 +12,7 @@ static struct options parsed(char *const *words)
 {
     struct options options;
     struct error error;
-    if (!options_parse(&options, words, &error))
+    if (!options_parse(&options, client_commands, words, &error))
         FAIL("%s\n", error.message);
     return options;
 }
@@ -23,7 +24,7 @@ static void options_bundle_and_mix_with_urls(void **state)
                                           "--connect-timeout", "0.0001", "--", "-v"));
     assert_true(options.silent && options.show_error && options.fail && !options.verbose);
     assert_int_equal(options.max_time_ms, 250);
-    assert_int_equal(options.connect_timeout_ms, 1);
+    assert_int_equal(options.connect.connect_timeout_ms, 1);
     assert_int_equal(options.urls.count, 3);
     assert_string_equal(options.urls.items[2], "-v");
     assert_int_equal(options.outputs.count, 2);
@@ -38,7 +39,7 @@ static void a_demand_on_the_audit_requires_one(void **state)
     char *words[] = {"-s", "--require=a.test", "--read-only", "--witness", "--distinct-suites"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         struct options options = parsed(WORDS("a", words[i]));
-        assert_int_equal(options.require_audit, i > 0);
+        assert_int_equal(options.connect.require_audit, i > 0);
         options_clear(&options);
     }
 }
@@ -79,7 +80,7 @@ static void a_mistake_is_named(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct options options;
         struct error error;
-        assert_false(options_parse(&options, WORDS("a", cases[i][0]), &error));
+        assert_false(options_parse(&options, client_commands, WORDS("a", cases[i][0]), &error));
         assert_error(&error, CHECK_CONFIG, cases[i][1]);
         options_clear(&options);
     }
@@ -92,13 +93,14 @@ static void resolve_prefers_a_name_and_then_the_latest(void **state)
         parsed(WORDS("a", "--resolve=a.test:1:127.0.0.9", "--resolve=+A.test:1:[::1],127.0.0.2",
                      "--resolve=*:1:127.0.0.3"));
     char text[ADDRESS_TEXT_SIZE];
-    struct dial_target target = resolve_target(options.resolve, &(struct host_port){"a.test", 1});
+    struct dial_target target =
+        resolve_target(options.connect.resolve, &(struct host_port){"a.test", 1});
     assert_int_equal(target.address_count, 2);
     assert_string_equal(address_text(&target.addresses[0], text), "[::1]:1");
     assert_string_equal(address_text(&target.addresses[1], text), "127.0.0.2:1");
-    target = resolve_target(options.resolve, &(struct host_port){"b.test", 1});
+    target = resolve_target(options.connect.resolve, &(struct host_port){"b.test", 1});
     assert_string_equal(address_text(&target.addresses[0], text), "127.0.0.3:1");
-    target = resolve_target(options.resolve, &(struct host_port){"a.test", 2});
+    target = resolve_target(options.connect.resolve, &(struct host_port){"a.test", 2});
     assert_int_equal(target.address_count, 0);
     options_clear(&options);
 }

@@ -2,6 +2,8 @@
  */
 #include "support/unit.h"
 
+#include "client/cli/options.h"
+#include "client/commands.h"
 #include "client/connect/connector.h"
 #include "support/allocator.h"
 #include "support/pki.h"
@@ -32,8 +34,9 @@ static bool attempt(void)
     struct connect_plan plan;
     struct connector *connector = NULL;
     struct error error = {0};
-    bool ok = options_parse(&options, (char *[]){(char[]){"origin.test"}, NULL}, &error) &&
-              (connector = connector_new(&options, &error)) &&
+    bool ok = options_parse(&options, client_commands, (char *[]){(char[]){"origin.test"}, NULL},
+                            &error) &&
+              (connector = connector_new(&options.connect, &error)) &&
               connector_plan(connector, &destination, &plan, &error);
     if (ok)
         assert_tightened(&plan);

@@ -7,6 +7,8 @@
 
 #include <stdlib.h>
 
+#include "client/cli/options.h"
+#include "client/commands.h"
 #include "client/connect/connector.h"
 #include "support/pki.h"
 
@@ -268,7 +270,7 @@ static void draw_options(struct options *options, struct drawn_policy *further)
         words[count++] = pki_path(pki, draw(2) ? "0.pem" : "1.pem");
     }
     struct error error;
-    if (!options_parse(options, (char *const *)words, &error))
+    if (!options_parse(options, client_commands, (char *const *)words, &error))
         FAIL("%s\n", error.message);
 }
 
@@ -320,7 +322,7 @@ static void play_round(struct tally *tally)
     struct error error;
     machine_path = draw_policy(&machine, "machine.yaml", 12);
     draw_options(&options, &further);
-    struct connector *connector = connector_new(&options, &error);
+    struct connector *connector = connector_new(&options.connect, &error);
     assert_non_null(connector);
 
     /* One connector serves several origins, as it does on redirects. */

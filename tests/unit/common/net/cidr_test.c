@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include "common/net/cidr.h"
+#include "common/schema/addresses.h"
 
 /* Not address_of(), which would unmap it before the code under test saw it. */
 static union address literal(const char *text)

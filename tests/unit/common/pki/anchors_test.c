@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "common/pki/cache.h"
+#include "common/pki/system_anchors.h"
 #include "common/pki/verify.h"
 #include "support/forge.h"
 #include "support/unit.h"
@@ -16,7 +17,7 @@ static void expect_at(struct anchors *anchors, struct span chain, enum usage usa
                       const char *origin, const char *refusal, time_t now, int line)
 {
     struct error error = {0};
-    struct identity *identity = anchors_verify_at(anchors, chain, usage, origin, now, &error);
+    struct identity *identity = anchors_verify(anchors, chain, usage, origin, now, &error);
     if (refusal)
         assert_error_at(&error, usage_check(usage), refusal, __FILE__, line);
     else
@@ -150,7 +151,7 @@ static void a_chain_is_decoded_once(void **state)
     struct error error = {0};
     struct identity *first = pki_server(pki, "a.test")->identity;
     struct identity *again =
-        anchors_verify(pki->anchors, first->chain, USAGE_ORIGIN, "a.test", &error);
+        anchors_verify(pki->anchors, first->chain, USAGE_ORIGIN, "a.test", time(NULL), &error);
     assert_ptr_equal(again, first);
     identity_release(again);
 }
@@ -185,7 +186,7 @@ static void *verify_crowd(void *argument)
         struct span chain = buf_span(&crowd->chains[i]);
         struct error error = {0};
         struct identity *identity =
-            anchors_verify(crowd->anchors, chain, USAGE_ORIGIN, "a.test", &error);
+            anchors_verify(crowd->anchors, chain, USAGE_ORIGIN, "a.test", time(NULL), &error);
         bool right = identity && chain.data && span_equal(identity->chain, chain);
         identity_release(identity);
         if (!right)

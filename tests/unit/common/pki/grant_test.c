@@ -221,8 +221,8 @@ static void damaged_chains_are_refused(void **state)
         /* Short of the signature, whose algorithm and padding have more than one encoding. */
         copy[random_below(&seed, chain.len - 90)] ^= 1U << random_below(&seed, 8);
         struct error error = {0};
-        assert_null(
-            anchors_verify(pki->anchors, span_of(copy, len), USAGE_MIDDLEBOX, "a.test", &error));
+        assert_null(anchors_verify(pki->anchors, span_of(copy, len), USAGE_MIDDLEBOX, "a.test",
+                                   time(NULL), &error));
         assert_int_equal(error.check, CHECK_MIDDLEBOX_CERTIFICATE);
     }
 }

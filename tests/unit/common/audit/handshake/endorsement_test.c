@@ -21,7 +21,7 @@ static void start_endorsed(bool expired)
 static bool settles(void)
 {
     return endorsement_settle(buf_span(&parties.attestations), &parties.hello, endorsed[0],
-                              pki->anchors, &parties.error);
+                              pki->anchors, time(NULL), &parties.error);
 }
 
 static void it_ends_with_the_endorsed_certificate(void **state)
@@ -55,8 +55,9 @@ static void it_holds_only_for_a_middlebox_of_the_origin(void **state)
     struct error error;
     for (size_t i = 0; i < COUNT_OF(orders); i++) {
         const struct identity *claimed = pki_issue(stranger, orders[i])->identity;
-        assert_int_equal(endorsement_check(&endorsement, claimed, "other.test", &error), i == 0);
-        assert_false(endorsement_check(&endorsement, claimed, "origin.test", &error));
+        assert_int_equal(endorsement_check(&endorsement, claimed, "other.test", time(NULL), &error),
+                         i == 0);
+        assert_false(endorsement_check(&endorsement, claimed, "origin.test", time(NULL), &error));
         assert_error(&error, CHECK_MIDDLEBOX_CERTIFICATE,
                      "not that of a middlebox for origin.test");
     }

@@ -2,7 +2,7 @@
 #include <strings.h>
 #include <sys/un.h>
 
-#include "common/connect/upstream.h"
+#include "common/schema/addresses.h"
 
 static const struct form {
     const char *prefix, *scheme;
@@ -81,4 +81,17 @@ struct upstream *node_upstream(struct node node, const char *expected)
     }
     node_fail(node, "expected %s, not \"%s\"", expected, text);
     return NULL;
+}
+
+struct cidrs node_cidrs(struct node list)
+{
+    size_t count = node_count(list);
+    struct cidr *items = count ? config_alloc(list.config, count, sizeof *items) : NULL;
+    for (size_t i = 0; items && i < count; i++) {
+        struct node item = node_at(list, i);
+        struct error error;
+        if (!cidr_parse(span_text(node_text(item, "")), &items[i], &error))
+            node_fail(item, "%s", error.message);
+    }
+    return (struct cidrs){items, items ? count : 0};
 }

@@ -1,0 +1,40 @@
+# Each folder of src/common is a library, which may use only those that are named with it.
+add_library(common INTERFACE)
+
+function(common_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/common/${name}/*.c)
+  if(HOPSEAL_GNUTLS AND GNUTLS_FOUND)
+    list(FILTER sources EXCLUDE REGEX "/gnutls/absent\\.c$")
+  else()
+    list(FILTER sources EXCLUDE REGEX "/gnutls/(certificates|engine|library|priority)\\.c$")
+  endif()
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC src)
+  target_link_libraries(${name} PUBLIC ${ARGN})
+  target_link_libraries(common INTERFACE ${name})
+
+  # A program takes from a library only what it needs. This one takes all, so that a use of anything
+  # that is not named fails to link.
+  if(HOPSEAL_TESTS)
+    add_executable(links-${name} tests/programs/empty.c)
+    target_link_libraries(links-${name} PRIVATE -Wl,--whole-archive ${name} -Wl,--no-whole-archive ${name})
+    set_target_properties(links-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests/links)
+  endif()
+endfunction()
+
+common_library(base PkgConfig::CRYPTO Threads::Threads)
+common_library(config base PkgConfig::YAML PkgConfig::JANSSON)
+common_library(net base PkgConfig::UV PkgConfig::URIPARSER)
+common_library(pki base)
+common_library(audit base pki)
+common_library(tls audit net PkgConfig::SSL ${CMAKE_DL_LIBS})
+common_library(http net llhttp PkgConfig::NGHTTP2)
+common_library(channel audit http)
+common_library(connect channel tls config)
+common_library(schema connect)
+common_library(report connect)
+common_library(service report schema)
+
+if(HOPSEAL_GNUTLS AND GNUTLS_FOUND)
+  target_include_directories(tls SYSTEM PRIVATE ${GNUTLS_INCLUDE_DIRS})
+endif()

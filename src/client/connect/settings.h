@@ -1,0 +1,37 @@
+/* How the user wants origins reached, and what they demand of the path. */
+#pragma once
+
+#include "client/connect/resolve.h"
+#include "client/connect/second_route.h"
+#include "client/trust/known.h"
+#include "client/trust/pins.h"
+#include "common/tls/layers/layers.h"
+
+/* Owned copies. Zeroed is empty. */
+struct texts {
+    char **items;
+    size_t count;
+};
+
+/* Single texts are borrowed, and are NULL if not given. */
+struct connect_settings {
+    struct layers layers;
+    bool http1_only;
+    struct host_port via; /* port 0 if not given */
+    struct resolve *resolve;
+    uint64_t connect_timeout_ms; /* 0 for none */
+    const char *proxy, *noproxy;
+
+    const char *cacert;
+    struct credential *credential;
+    struct texts middlebox_cas, crl_files;
+    bool cert_status;
+    struct tls_policy tls;
+    struct texts required; /* normalised */
+    bool allow_partial, require_audit, require_current, read_only, witness, distinct_suites;
+
+    struct policy *policy; /* the machine's, and those of --policy */
+    struct pins pins;
+    struct known_origins known;
+    struct second_route second;
+};

@@ -1,0 +1,13 @@
+/* Addresses in a configuration file. */
+#pragma once
+
+#include "common/config/config.h"
+#include "common/connect/upstream.h"
+#include "common/net/cidr.h"
+
+/* A list of ranges, which the config owns. Empty if absent. */
+struct cidrs node_cidrs(struct node list);
+
+/* Reads http://, h2c:// or https://HOST[:PORT][/TARGET], or unix: or h2c+unix:PATH[:/TARGET].
+ * NULL after an error, which offers `expected` if the value is none of these. */
+struct upstream *node_upstream(struct node node, const char *expected);
