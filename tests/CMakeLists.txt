@@ -12,9 +12,20 @@ foreach(source ${unit_sources})
   string(REGEX REPLACE "\\.c$" "" name ${source})
   string(REPLACE "/" "-" target ${name})
   add_executable(${target} unit/${source})
-  target_link_libraries(${target} PRIVATE support)
+  if(name STREQUAL common/audit/alone_test)
+    target_sources(${target} PRIVATE support/pki.c support/unit.c)
+    target_include_directories(${target} PRIVATE .)
+    target_link_libraries(${target} PRIVATE audit PkgConfig::CMOCKA)
+  else()
+    target_link_libraries(${target} PRIVATE support)
+  endif()
   add_test(NAME ${name} COMMAND ${target} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
 endforeach()
+
+# What the end-to-end tests run.
+add_custom_target(e2e)
+add_dependencies(e2e demo bench policy-client starve hopseal-socket example-client example-server
+                 common-audit-alone_test)
 
 # programs/NAME/ is a program that the end-to-end tests run. The dishonest middlebox has a list of
 # its own, since the demo builds it without the tests.
@@ -26,6 +37,7 @@ foreach(main ${mains})
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE support)
+  add_dependencies(e2e ${name})
 endforeach()
 
 # The client, but for the place of the machine's policy.

@@ -8,6 +8,7 @@ target_link_libraries(game PUBLIC support)
 add_executable(adversary main.c)
 target_link_libraries(adversary PRIVATE game)
 add_test(NAME adversary COMMAND adversary)
+add_custom_target(adversaries DEPENDS adversary)
 
 # The adversary again, with one fix taken out of a copy of one file of src/. It has to find the hole.
 function(reopen_hole name file fix without promise)
@@ -27,6 +28,7 @@ function(reopen_hole name file fix without promise)
   # The copy is linked before the library, which then has nothing to add from the original.
   add_executable(adversary-${name} main.c ${copy})
   target_link_libraries(adversary-${name} PRIVATE game)
+  add_dependencies(adversaries adversary-${name})
   add_test(NAME adversary-finds-${name} COMMAND adversary-${name} 100000 1 "${promise}")
   set_tests_properties(adversary-finds-${name} PROPERTIES
                        PASS_REGULAR_EXPRESSION "broken promise: ${promise}")
