@@ -9,14 +9,14 @@
 #include "common/pki/pem_text.h"
 
 /* One kind of object that a file may hold among others. */
-struct kind {
+struct pem_kind {
     const char *name;
     const char *label_end[2]; /* how the labels of its blocks end */
     bool (*take)(const struct pem_text_block *block, void *result, struct error *error);
     size_t file_max;
 };
 
-static bool is_of_kind(const struct pem_text_block *block, const struct kind *kind)
+static bool is_of_kind(const struct pem_text_block *block, const struct pem_kind *kind)
 {
     for (size_t i = 0; i < COUNT_OF(kind->label_end) && kind->label_end[i]; i++) {
         size_t len = strlen(kind->label_end[i]);
@@ -42,7 +42,7 @@ static bool fail_undecodable(const struct pem_text_block *block, const char *nam
                 "is a PKCS#12 archive; convert it with: openssl pkcs12 -noenc -in FILE");
 }
 
-static bool take_all(struct pem_text pem, const struct kind *kind, void *result,
+static bool take_all(struct pem_text pem, const struct pem_kind *kind, void *result,
                      struct error *error)
 {
     struct pem_text_block block;
@@ -69,7 +69,7 @@ static bool take_all(struct pem_text pem, const struct kind *kind, void *result,
 }
 
 /* Reads the file, unless there are `bytes`. */
-static bool load(const char *path, struct span bytes, const struct kind *kind, void *result,
+static bool load(const char *path, struct span bytes, const struct pem_kind *kind, void *result,
                  struct error *error)
 {
     struct buf file = {0};
@@ -114,7 +114,7 @@ static bool take_certificates(const struct pem_text_block *block, void *result, 
 
 static STACK_OF(X509) * certificates_of(const char *path, struct span bytes, struct error *error)
 {
-    static const struct kind kind = {
+    static const struct pem_kind kind = {
         "certificate", {"CERTIFICATE"}, take_certificates, PEM_FILE_MAX};
     STACK_OF(X509) *certificates = NULL;
     if (load(path, bytes, &kind, &certificates, error))
@@ -159,7 +159,7 @@ static bool take_key(const struct pem_text_block *block, void *result, struct er
 
 static EVP_PKEY *key_of(const char *path, struct span bytes, struct error *error)
 {
-    static const struct kind kind = {"private key", {"PRIVATE KEY"}, take_key, PEM_FILE_MAX};
+    static const struct pem_kind kind = {"private key", {"PRIVATE KEY"}, take_key, PEM_FILE_MAX};
     EVP_PKEY *key = NULL;
     if (load(path, bytes, &kind, &key, error))
         return key;
@@ -188,7 +188,7 @@ static bool take_request(const struct pem_text_block *block, void *result, struc
 
 X509_REQ *pem_load_request(const char *path, struct error *error)
 {
-    static const struct kind kind = {
+    static const struct pem_kind kind = {
         "certificate request", {"CERTIFICATE REQUEST"}, take_request, PEM_FILE_MAX};
     X509_REQ *request = NULL;
     if (load(path, span_of(NULL, 0), &kind, &request, error))
@@ -208,7 +208,8 @@ static bool take_public_key(const struct pem_text_block *block, void *result, st
 
 X509_PUBKEY *pem_load_public_key(const char *path, struct error *error)
 {
-    static const struct kind kind = {"public key", {"PUBLIC KEY"}, take_public_key, PEM_FILE_MAX};
+    static const struct pem_kind kind = {
+        "public key", {"PUBLIC KEY"}, take_public_key, PEM_FILE_MAX};
     X509_PUBKEY *key = NULL;
     if (load(path, span_of(NULL, 0), &kind, &key, error))
         return key;
@@ -238,7 +239,7 @@ static bool take_crls(const struct pem_text_block *block, void *result, struct e
 
 STACK_OF(X509_CRL) * pem_load_crls(const char *path, struct error *error)
 {
-    static const struct kind kind = {"CRL", {"CRL"}, take_crls, CRL_FILE_MAX};
+    static const struct pem_kind kind = {"CRL", {"CRL"}, take_crls, CRL_FILE_MAX};
     STACK_OF(X509_CRL) *lists = NULL;
     if (load(path, span_of(NULL, 0), &kind, &lists, error))
         return lists;
@@ -256,7 +257,8 @@ static bool take_ocsp(const struct pem_text_block *block, void *result, struct e
 
 bool pem_load_ocsp(const char *path, struct buf *der, struct error *error)
 {
-    static const struct kind kind = {"OCSP response", {"OCSP RESPONSE"}, take_ocsp, PEM_FILE_MAX};
+    static const struct pem_kind kind = {
+        "OCSP response", {"OCSP RESPONSE"}, take_ocsp, PEM_FILE_MAX};
     return load(path, span_of(NULL, 0), &kind, der, error);
 }
 

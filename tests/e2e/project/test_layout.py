@@ -26,16 +26,20 @@ def uses():
     """The pairs of files of which the first includes the second, or needs a symbol of it."""
     pairs = {(source, header) for source in SOURCES for header in includes(source)}
     objects = {
-        source: built
-        for source in SOURCES
-        for built in BUILD.glob(f"CMakeFiles/*.dir/{source.relative_to(ROOT)}.o")
-        if not built.is_relative_to(BUILD / "CMakeFiles/hopseal-socket.dir")
+        str(built): ROOT / built.relative_to(target).with_suffix("")
+        for target in BUILD.glob("CMakeFiles/*.dir")
+        if target.name != "hopseal-socket.dir"
+        for built in target.glob("src/**/*.o")
     }
-    assert len(objects) > 200
-    homes = {name: src for src, obj in objects.items() for name in symbols(obj, "--defined-only")}
-    for source, built in objects.items():
-        pairs |= {(source, homes[name]) for name in symbols(built, "-u") & homes.keys()}
-    return pairs
+    listing = run("nm", "--extern-only", "--portability", "--print-file-name", *objects)
+    homes, needs = {}, []
+    for built, name, kind in re.findall(r"^(.+): (\w+) (\w)", listing.stdout.decode(), re.M):
+        if kind == "U":
+            needs.append((objects[built], name))
+        elif objects[built] in SOURCES:
+            homes[name] = objects[built]
+    assert len(homes) > 500
+    return pairs | {(user, homes[name]) for user, name in needs if name in homes and user.exists()}
 
 
 def circle(pairs):
@@ -84,7 +88,7 @@ def test_what_a_folder_may_know_of(uses, folder, allowed):
 
 def test_the_audit_reads_no_clock_and_no_system_store():
     needed = symbols(BUILD / "libaudit.a", "-u") | symbols(BUILD / "libpki.a", "-u")
-    assert "EVP_DigestSignInit_ex" in needed or "EVP_DigestSignInit" in needed
+    assert "X509_verify_cert" in needed
     assert not needed & {"time", "clock_gettime", "gettimeofday"}
     linked = symbols(BUILD / "tests/common-audit-alone_test")
     assert "verifier_check" in linked

@@ -3,7 +3,7 @@
 #include "common/audit/handshake/notice.h"
 #include "common/base/reader.h"
 
-static const struct kind {
+static const struct message_kind {
     const char *name;
     size_t max;
     enum check check; /* for something else in its place */
@@ -16,7 +16,7 @@ static const struct kind {
 enum scan message_scan(struct span bytes, enum message_type expected, size_t *len,
                        struct error *error)
 {
-    const struct kind *wanted = &kinds[expected];
+    const struct message_kind *wanted = &kinds[expected];
     struct reader reader = reader_of(bytes);
     unsigned type = (unsigned)read_uint(&reader, 1);
     if (reader.failed)
