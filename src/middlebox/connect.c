@@ -45,8 +45,7 @@ enum io connect_parse(struct span bytes, struct host_port *target, size_t *len, 
     if (head.len < CONNECT_HEAD_MAX)
         return IO_WAIT;
     *status = 431;
-    error_set(error, CHECK_LIMIT, "the CONNECT is longer than %d bytes", CONNECT_HEAD_MAX);
-    return IO_FAILED;
+    return fail_io(error, CHECK_LIMIT, "the CONNECT is longer than %d bytes", CONNECT_HEAD_MAX);
 }
 
 enum io connect_read(struct pipe *pipe, struct host_port *target, unsigned *status,

@@ -94,8 +94,7 @@ static enum io open_onward(struct forwarder *forwarder, struct request *request,
     }
     if (*answer)
         return IO_OK;
-    fail_memory(error);
-    return IO_FAILED;
+    return fail_io_memory(error);
 }
 
 static struct exchange *wrap(struct forwarder *forwarder, struct request *request)

@@ -13,14 +13,12 @@ struct passthrough {
 static enum io start(struct middlebox_connection *connection, struct passthrough *through)
 {
     struct inbound *inbound = &connection->inbound;
-    if (!loop_mark_set(&through->mark, connection->route, &inbound->greeting->tls)) {
-        error_set(&inbound->error, CHECK_ROUTE, "the route for %s leads back to this middlebox",
-                  inbound->name);
-        return IO_FAILED;
-    }
+    if (!loop_mark_set(&through->mark, connection->route, &inbound->greeting->tls))
+        return fail_io(&inbound->error, CHECK_ROUTE,
+                       "the route for %s leads back to this middlebox", inbound->name);
     deadline_clear(&inbound->deadline); /* the dial has its own */
     through->dial = dial_start(&connection->next, &inbound->task);
-    return through->dial || fail_memory(&inbound->error) ? IO_OK : IO_FAILED;
+    return through->dial ? IO_OK : fail_io_memory(&inbound->error);
 }
 
 static enum io connect_next(struct inbound *inbound, struct passthrough *through)

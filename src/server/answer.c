@@ -77,28 +77,25 @@ static enum io open_answer(struct forwarder *forwarder, struct request *request,
     bool connect = request_kind_of(&request->head) == REQUEST_CONNECT;
     if (connect && connection->site->backend && !connection->site->tunnels) {
         request->status = 405;
-        error_set(error, CHECK_ROUTE, "the site has no tunnels, and its backend gets no CONNECT");
-        return IO_FAILED;
+        return fail_io(error, CHECK_ROUTE,
+                       "the site has no tunnels, and its backend gets no CONNECT");
     }
     if (connect)
         return tunnels_answer(connection->site->tunnels, inbound, request, answer, error);
     if (!is_for_site(connection, request->head.authority)) {
         request->status = 421;
-        error_set(error, CHECK_ROUTE, "the request is for another site than its connection");
-        return IO_FAILED;
+        return fail_io(error, CHECK_ROUTE, "the request is for another site than its connection");
     }
     if (connection->site->backend)
         return backend_open(connection->site->backend, inbound, request, answer, error);
     if (!connection->site->files) {
         request->status = 404;
-        error_set(error, CHECK_ROUTE, "the site carries only tunnels");
-        return IO_FAILED;
+        return fail_io(error, CHECK_ROUTE, "the site carries only tunnels");
     }
     *answer = files_exchange(connection->site->files);
     if (*answer)
         return IO_OK;
-    fail_memory(error);
-    return IO_FAILED;
+    return fail_io_memory(error);
 }
 
 static enum io open_layers(struct forwarder *forwarder, struct request *request,
@@ -113,8 +110,7 @@ static enum io open_layers(struct forwarder *forwarder, struct request *request,
         return refuse_layers(connection, layers_asked(request), error);
     if (connection->has_tunnel) {
         request->status = 409;
-        error_set(error, CHECK_LIMIT, "this channel already has a tunnel for its layers");
-        return IO_FAILED;
+        return fail_io(error, CHECK_LIMIT, "this channel already has a tunnel for its layers");
     }
     connection->has_tunnel = true;
     connection_open_layers(connection, request->exchange);

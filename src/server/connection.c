@@ -14,17 +14,14 @@ static enum io greet(struct server_connection *connection)
     if (result != IO_OK)
         return result;
     const struct site *site = connection->site = router_find(inbound->settings->own, inbound->name);
-    if (!site) {
-        error_set(&inbound->error, CHECK_ROUTE, "no site for %s",
-                  inbound->name[0] ? inbound->name : "a connection without SNI");
-        return IO_FAILED;
-    }
+    if (!site)
+        return fail_io(&inbound->error, CHECK_ROUTE, "no site for %s",
+                       inbound->name[0] ? inbound->name : "a connection without SNI");
     inbound_route(inbound, &site->label);
-    if (site->policy.require_audit && !inbound->greeting->channel) {
-        error_set(&inbound->error, CHECK_PATH,
-                  "the site requires %s, but the peer is a stock client", site->policy.required[0]);
-        return IO_FAILED;
-    }
+    if (site->policy.require_audit && !inbound->greeting->channel)
+        return fail_io(&inbound->error, CHECK_PATH,
+                       "the site requires %s, but the peer is a stock client",
+                       site->policy.required[0]);
     connection->state = HANDSHAKING;
     unsigned protocols = PROTOCOL_CHANNEL | (site->layers.count ? 0 : PROTOCOLS_HTTP);
     return inbound_answer(inbound, site->tls, protocols, &site->policy.clients) ? IO_OK : IO_FAILED;

@@ -45,8 +45,7 @@ static bool apply(struct pass *pass, const struct option *option, const char *at
         return fail(error, CHECK_CONFIG, "--config is given twice; only one file is read");
     if (option_set(option, pass->options, value, error))
         return true;
-    error_prefix(error, "--%s", option->name);
-    return false;
+    return fail_within(error, "--%s", option->name);
 }
 
 /* A slip or an abbreviation leaves most of what was typed at the two ends of the right name. */

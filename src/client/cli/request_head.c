@@ -1,4 +1,5 @@
 #include "client/cli/request_head.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -11,10 +12,8 @@ enum {
 static bool set_authority(struct headers *headers, struct span value, struct error *error)
 {
     struct host_port unused;
-    if (!host_port_parse(value, HTTPS_PORT, &unused, error)) {
-        error_prefix(error, "Host");
-        return false;
-    }
+    if (!host_port_parse(value, HTTPS_PORT, &unused, error))
+        return fail_within(error, "Host");
     buf_clear(&headers->authority);
     buf_put(&headers->authority, value);
     return !headers->authority.failed || fail_memory(error);
@@ -70,8 +69,7 @@ static bool add_line(struct headers *headers, struct span line, struct error *er
 static bool add_lines(struct headers *headers, struct span text, const char *path,
                       struct error *error)
 {
-    if (span_starts(text, "\xef\xbb\xbf"))
-        text = span_after(text, 3);
+    text = text_without_bom(text);
     if (span_starts(text, "\xff\xfe") || span_starts(text, "\xfe\xff"))
         return fail(error, CHECK_CONFIG, "%s is UTF-16; save it as UTF-8", path);
     for (unsigned number = 1; text.len; number++) {
@@ -79,10 +77,8 @@ static bool add_lines(struct headers *headers, struct span text, const char *pat
         if (line.len && line.data[line.len - 1] == '\r')
             line.len--;
         line = span_trim(line);
-        if (line.len && line.data[0] != '#' && !add_line(headers, line, error)) {
-            error_prefix(error, "%s:%u", path, number);
-            return false;
-        }
+        if (line.len && line.data[0] != '#' && !add_line(headers, line, error))
+            return fail_within(error, "%s:%u", path, number);
     }
     return true;
 }

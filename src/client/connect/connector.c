@@ -59,10 +59,8 @@ static bool load(struct connector *connector, struct error *error)
 struct connector *connector_new(const struct connect_settings *user, struct error *error)
 {
     struct connector *connector = calloc(1, sizeof *connector);
-    if (!connector) {
-        fail_memory(error);
-        return NULL;
-    }
+    if (!connector)
+        return fail_memory_null(error);
     connector->user = user;
     if (load(connector, error))
         return connector;

@@ -61,10 +61,8 @@ static bool narrow_layers(struct effective_policy *effective, struct error *erro
     for (size_t i = 0; i < effective->layers.count; i++) {
         struct layer *layer = &effective->layers.items[i];
         struct tls_policy tls = *tls_context_policy(layer->context);
-        if (!narrow(effective, &tls, &effective->layer_contexts[i], error)) {
-            error_prefix(error, "item %zu of layers", i + 1);
-            return false;
-        }
+        if (!narrow(effective, &tls, &effective->layer_contexts[i], error))
+            return fail_within(error, "item %zu of layers", i + 1);
         if (effective->layer_contexts[i])
             layer->context = effective->layer_contexts[i];
     }
@@ -114,10 +112,8 @@ const struct effective_policy *effective_policy_find(struct effective_policy **k
         if (memcmp(effective->demands.files, demands.files, sizeof demands.files) == 0)
             return effective;
     struct effective_policy *effective = calloc(1, sizeof *effective);
-    if (!effective) {
-        fail_memory(error);
-        return NULL;
-    }
+    if (!effective)
+        return fail_memory_null(error);
     effective->user = user;
     effective->demands = demands;
     if (!prepare(effective, user, error)) {

@@ -50,8 +50,7 @@ bool redirects_plan(struct redirects *redirects, const struct options *options,
     url_clear(&redirects->next);
     if (url_resolve(redirects_url(redirects), location, &redirects->next, error))
         return true;
-    error_prefix(error, "cannot follow the redirect");
-    return false;
+    return fail_within(error, "cannot follow the redirect");
 }
 
 const char *redirects_objection(const struct redirects *redirects, const struct options *options)

@@ -83,10 +83,8 @@ struct upload *upload_open(const struct texts *data, struct error *error)
 {
     size_t count = 2 * data->count - 1;
     struct upload *upload = calloc(1, sizeof *upload + count * sizeof upload->pieces[0]);
-    if (!upload) {
-        fail_memory(error);
-        return NULL;
-    }
+    if (!upload)
+        return fail_memory_null(error);
     upload->count = count;
     for (size_t i = 0; i < count; i++) {
         if (!open_piece(&upload->pieces[i], i % 2 ? "&" : data->items[i / 2], error)) {

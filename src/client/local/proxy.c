@@ -28,7 +28,7 @@ static enum io open_origin(struct forwarder *forwarder, struct request *request,
                                               &local->url, &local->options->headers, error))
         return IO_FAILED;
     *answer = pool_exchange(local->pool);
-    return *answer || fail_memory(error) ? IO_OK : IO_FAILED;
+    return *answer ? IO_OK : fail_io_memory(error);
 }
 
 /* The report has only the origin's status, and so none. */
@@ -44,7 +44,8 @@ static unsigned reply_with_check(struct request *request, const struct exchange 
     buf_printf(&body, "hopseal-client: %s: %s\n", check, error_text(error, text));
     if (!fields.failed && !body.failed)
         exchange_reply_text(request->exchange, request->status ? request->status : 502,
-                            buf_span(&fields), buf_span(&body), request->kind == REQUEST_HEAD);
+                            buf_span(&fields), NULL, buf_span(&body),
+                            request->kind == REQUEST_HEAD);
     buf_clear(&fields);
     buf_clear(&body);
     return 0;

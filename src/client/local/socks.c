@@ -42,16 +42,15 @@ static enum io parse_greeting(struct reader *reader, struct buf *output, struct 
     buf_put_uint(output, 1, offered ? METHOD_NO_AUTHENTICATION : METHOD_UNACCEPTABLE);
     if (offered)
         return IO_OK;
-    error_set(error, CHECK_PROTOCOL, "the SOCKS client insists on authentication; turn that off");
-    return IO_FAILED;
+    return fail_io(error, CHECK_PROTOCOL,
+                   "the SOCKS client insists on authentication; turn that off");
 }
 
 static enum io refuse(struct buf *output, enum socks_code code, const char *what,
                       struct error *error)
 {
     socks_put_reply(output, code);
-    error_set(error, CHECK_PROTOCOL, "the SOCKS client asked for %s", what);
-    return IO_FAILED;
+    return fail_io(error, CHECK_PROTOCOL, "the SOCKS client asked for %s", what);
 }
 
 static enum io parse_request(struct reader *reader, struct host_port *target, struct buf *output,
@@ -82,11 +81,9 @@ enum io socks_parse(struct socks *socks, struct buf *input, struct buf *output, 
 {
     while (buf_len(input)) {
         struct reader reader = reader_of(buf_span(input));
-        if (read_uint(&reader, 1) != VERSION) {
-            error_set(error, CHECK_PROTOCOL,
-                      "the local client does not speak SOCKS5; give it a socks5h:// proxy");
-            return IO_FAILED;
-        }
+        if (read_uint(&reader, 1) != VERSION)
+            return fail_io(error, CHECK_PROTOCOL,
+                           "the local client does not speak SOCKS5; give it a socks5h:// proxy");
         enum io result = socks->greeted ? parse_request(&reader, &socks->target, output, error)
                                         : parse_greeting(&reader, output, error);
         if (result != IO_OK)

@@ -26,8 +26,8 @@ static enum io negotiate(struct socks_client *client, struct error *error)
     for (;;) {
         struct buf reply = {0};
         enum io result = socks_parse(&client->socks, &client->input, &reply, error);
-        if (reply.failed && !fail_memory(error))
-            result = IO_FAILED;
+        if (reply.failed)
+            result = fail_io_memory(error);
         pipe_write(client->pipe, buf_span(&reply));
         buf_clear(&reply);
         if (result != IO_WAIT)
@@ -36,11 +36,9 @@ static enum io negotiate(struct socks_client *client, struct error *error)
         result = pipe_fill(client->pipe, &client->input, SOCKS_MESSAGE_MAX);
         if (result == IO_FAILED)
             *error = client->pipe->error;
-        if (result == IO_WAIT && client->deadline.passed) {
-            error_set(error, CHECK_TIMEOUT, "a SOCKS client named no target within %d s",
-                      SOCKS_HANDSHAKE_MS / 1000);
-            return IO_FAILED;
-        }
+        if (result == IO_WAIT && client->deadline.passed)
+            return fail_io(error, CHECK_TIMEOUT, "a SOCKS client named no target within %d s",
+                           SOCKS_HANDSHAKE_MS / 1000);
         if (result != IO_OK)
             return result;
     }
@@ -61,8 +59,8 @@ static enum io socks_read(struct exchange *exchange, struct part *part)
         pipe_unread(client->pipe, &client->input);
         exchange->lower = raw_request(client->pipe, &client->socks.target);
         client->pipe = NULL;
-        if (!exchange->lower && !fail_memory(&exchange->error))
-            return IO_FAILED;
+        if (!exchange->lower)
+            return fail_io_memory(&exchange->error);
         exchange_watch(exchange, exchange->owner);
     }
     return exchange_pass_up(exchange, exchange_read(exchange->lower, part));

@@ -57,8 +57,7 @@ enum io tunnel_stream_open(struct forwarder *forwarder, struct request *request,
     struct exchange *lower = stream ? pool_exchange(local_of(forwarder)->pool) : NULL;
     if (!lower) {
         free(stream);
-        fail_memory(error);
-        return IO_FAILED;
+        return fail_io_memory(error);
     }
     *stream = (struct tunnel_stream){.exchange = {.ops = &ops, .lower = lower}};
     *answer = &stream->exchange;

@@ -99,10 +99,8 @@ static bool is_absent(const char *path)
 struct policy *policy_load(char *const *further, size_t count, struct error *error)
 {
     struct policy *policy = calloc(1, sizeof *policy);
-    if (!policy) {
-        fail_memory(error);
-        return NULL;
-    }
+    if (!policy)
+        return fail_memory_null(error);
     const char *machine = policy_machine_path();
     bool ok = is_absent(machine) || add_file(policy, machine, error);
     if (!ok)

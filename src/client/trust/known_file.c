@@ -1,4 +1,5 @@
 #include "client/trust/known_file.h"
+#include "common/base/text.h"
 
 #define MAGIC "hopseal-known-origins"
 
@@ -64,8 +65,7 @@ bool known_file_find(const char *name, struct span text, const struct host_port 
     entry->origin.port = 0;
     if (span_starts(text, "\xff\xfe") || span_starts(text, "\xfe\xff"))
         return fail(error, CHECK_CONFIG, "%s: it is in UTF-16; save it as UTF-8", name);
-    if (span_starts(text, "\xef\xbb\xbf"))
-        text = span_after(text, 3);
+    text = text_without_bom(text);
     bool header_seen = false;
     for (size_t number = 1; text.len; number++) {
         struct span content = content_of(span_split(&text, '\n'));
@@ -81,10 +81,8 @@ bool known_file_find(const char *name, struct span text, const struct host_port 
             *entry = each;
             *line = content;
         }
-        if (!ok) {
-            error_prefix(error, "%s:%zu", name, number);
-            return false;
-        }
+        if (!ok)
+            return fail_within(error, "%s:%zu", name, number);
         header_seen = true;
     }
     return true;
@@ -103,7 +101,7 @@ static void write_entry(struct buf *out, const struct known_entry *entry)
 
 static bool has_header(struct span text)
 {
-    text = span_after(text, span_starts(text, "\xef\xbb\xbf") ? 3 : 0);
+    text = text_without_bom(text);
     while (text.len)
         if (content_of(span_split(&text, '\n')).len)
             return true;

@@ -28,9 +28,8 @@ bool path_blame(const struct path *path, size_t position, struct error *error)
 /* Segment `i` joins parties i and i + 1; users count segments from 1. */
 bool path_name_segment(const struct path *path, size_t i, struct error *error)
 {
-    error_prefix(error, "segment %zu (%s to %s)", i + 1, path_party_name(path, i),
-                 path_party_name(path, i + 1));
-    return false;
+    return fail_within(error, "segment %zu (%s to %s)", i + 1, path_party_name(path, i),
+                       path_party_name(path, i + 1));
 }
 
 /* Matches outward from ourselves, and stops at the first party that our anchors do not accept: one
@@ -88,7 +87,7 @@ bool path_segments_meet(const struct path *path, struct segment_demands demands,
     const struct hearsay *hearsay = at_client ? &path->beyond : &path->before;
     if (!hearsay->present || segment_meets(path, demands, &hearsay->segment, count, error))
         return true;
-    error_prefix(error, "the segment between gateway %s and the stock %s",
-                 path_party_name(path, at_client ? count : 0), at_client ? "server" : "client");
-    return false;
+    return fail_within(error, "the segment between gateway %s and the stock %s",
+                       path_party_name(path, at_client ? count : 0),
+                       at_client ? "server" : "client");
 }

@@ -90,6 +90,16 @@ static inline bool fail_memory(struct error *error)
     return fail(error, CHECK_INTERNAL, "out of memory");
 }
 
+/* The same for a function that returns a pointer. */
+static inline void *fail_memory_null(struct error *error)
+{
+    fail_memory(error);
+    return NULL;
+}
+
+/* As error_prefix(), and is false. */
+#define fail_within(...) (error_prefix(__VA_ARGS__), failure())
+
 /* Puts "TEXT: " before the message, and keeps the other fields. Leaves a hint alone, which is
  * another party's sentence. */
 void error_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2);

@@ -87,12 +87,8 @@ void json_put_span(struct buf *out, const char *key, struct span text)
 
 void json_put_number(struct buf *out, const char *key, uint64_t number)
 {
-    char digits[sizeof "18446744073709551615"];
-    size_t first = sizeof digits;
-    do
-        digits[--first] = (char)('0' + number % 10);
-    while (number /= 10);
-    put(out, key, span_of(digits + first, sizeof digits - first), false);
+    char digits[NUMBER_TEXT_SIZE];
+    put(out, key, span_text(text_number(number, digits)), false);
 }
 
 void json_put_bool(struct buf *out, const char *key, bool value)

@@ -19,3 +19,8 @@ enum {
     NUMBER_TEXT_SIZE = 21
 };
 char *text_number(uint64_t number, char text[NUMBER_TEXT_SIZE]);
+
+static inline struct span text_without_bom(struct span utf8)
+{
+    return span_after(utf8, span_starts(utf8, "\xef\xbb\xbf") ? 3 : 0);
+}

@@ -107,10 +107,9 @@ static enum io open_numbered(struct channel *channel, uint64_t number, struct ex
 static enum io channel_open(struct session *session, struct exchange **exchange)
 {
     struct channel *channel = channel_of(session);
-    if (!channel->path) {
-        error_set(&session->error, CHECK_INTERNAL, "a middlebox can only continue an exchange");
-        return IO_FAILED;
-    }
+    if (!channel->path)
+        return fail_io(&session->error, CHECK_INTERNAL,
+                       "a middlebox can only continue an exchange");
     enum io io = open_numbered(channel, channel->last_number + 1, exchange);
     if (io == IO_OK)
         channel->last_number++;
@@ -191,8 +190,7 @@ static struct channel *channel_new(struct pipe *pipe, enum side side, struct pat
     struct channel *channel = calloc(1, sizeof *channel + strlen(self) + 1);
     if (!channel) {
         pipe_abort(pipe);
-        fail_memory(error);
-        return NULL;
+        return fail_memory_null(error);
     }
     memcpy(channel->self, self, strlen(self));
     channel->references = 1;

@@ -103,10 +103,8 @@ static void check_version(struct config *config)
 struct config *config_parse(const char *path, struct span yaml, struct error *error)
 {
     struct config *config = calloc(1, sizeof *config);
-    if (!config) {
-        fail_memory(error);
-        return NULL;
-    }
+    if (!config)
+        return fail_memory_null(error);
     atomic_init(&config->holders, 1);
     config->path = config_copy(config, span_text(path));
     config->text = span_of(config_copy(config, yaml), yaml.len);

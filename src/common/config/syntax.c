@@ -1,6 +1,9 @@
 #include "common/config/syntax.h"
 
-#include "common/base/reader.h"
+#include "common/base/buf.h"
+#include "common/base/text.h"
+#include <iconv.h>
+#include <stdio.h>
 
 #define NO_BREAK_SPACE "\xc2\xa0"
 
@@ -8,64 +11,57 @@ enum {
     LINE_SIZE = 256 /* how much of a line is searched for a familiar mistake */
 };
 
-/* Walks the file as it was saved: bytes of UTF-8, or units of UTF-16. */
-struct cursor {
-    struct reader reader;
-    size_t width;
-    bool little_endian;
-    struct place place;
-};
-
 struct place place_of(yaml_mark_t mark)
 {
     return (struct place){(uint32_t)mark.line + 1, (uint32_t)mark.column + 1};
 }
 
-static struct cursor cursor_of(struct span yaml)
+/* As much of `yaml` as is text, in UTF-8 and without a byte-order mark. */
+static struct span text_of(const yaml_parser_t *parser, struct span yaml, struct buf *storage)
 {
-    bool little_endian = span_starts(yaml, "\xff\xfe");
-    bool wide = little_endian || span_starts(yaml, "\xfe\xff");
-    size_t mark = wide ? 2 : span_starts(yaml, "\xef\xbb\xbf") ? 3 : 0;
-    return (struct cursor){reader_of(span_after(yaml, mark)), wide ? 2 : 1, little_endian, {1, 1}};
+    if (parser->encoding != YAML_UTF16LE_ENCODING && parser->encoding != YAML_UTF16BE_ENCODING)
+        return text_without_bom(yaml);
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    size_t room = 2 * yaml.len, left = room;
+    char *from = (char *)yaml.data, *to = (char *)buf_reserve(storage, room);
+    if ((intptr_t)converter == -1)
+        return span_of(NULL, 0);
+    if (to)
+        iconv(converter, &from, &yaml.len, &to, &left);
+    iconv_close(converter);
+    buf_commit(storage, room - left);
+    return buf_span(storage);
 }
 
-static uint16_t advance(struct cursor *cursor)
+static void copy_line(struct span text, uint32_t number, char line[LINE_SIZE])
 {
-    uint16_t unit = (uint16_t)read_uint(&cursor->reader, cursor->width);
-    if (cursor->little_endian)
-        unit = (uint16_t)(unit << 8 | unit >> 8);
-    if (unit == '\n')
-        cursor->place = (struct place){cursor->place.line + 1, 1};
-    else if (cursor->width == 2 || (unit & 0xc0) != 0x80)
-        cursor->place.column++;
-    return unit;
+    while (--number && text.len)
+        span_split(&text, '\n');
+    struct span found = span_split(&text, '\n');
+    snprintf(line, LINE_SIZE, "%.*s", SPAN_ARGS(found));
 }
 
-/* The start of a line, with "?" for whatever in UTF-16 is not ASCII. */
-static void copy_line(struct span yaml, uint32_t number, char line[LINE_SIZE])
+static bool starts_character(uint8_t byte)
 {
-    struct cursor cursor = cursor_of(yaml);
-    while (reader_more(&cursor.reader) && cursor.place.line < number)
-        advance(&cursor);
-    size_t len = 0;
-    while (reader_more(&cursor.reader) && cursor.place.line == number && len < LINE_SIZE - 1) {
-        uint16_t unit = advance(&cursor);
-        line[len++] = (char)(unit < 0x80 || cursor.width == 1 ? unit : '?');
-    }
-    line[len] = '\0';
+    return (byte & 0xc0) != 0x80;
 }
 
-/* libyaml places a bad character by its offset alone. */
-static void explain_encoding(struct config *config, const yaml_parser_t *parser, struct span yaml)
+/* The place that follows `text`. */
+static struct place place_after(struct span text)
 {
-    struct cursor cursor = cursor_of(yaml);
-    while (reader_more(&cursor.reader) &&
-           yaml.len - cursor.reader.rest.len < parser->problem_offset)
-        advance(&cursor);
-    if (parser->problem_value == 0)
-        config_fail(config, cursor.place, "the file holds a NUL; save it as UTF-8 text");
-    else
-        config_fail(config, cursor.place, "%s; save the file as UTF-8 text", parser->problem);
+    struct place place = {1, 1};
+    for (size_t i = 0; i < text.len; i++)
+        place = text.data[i] == '\n'
+                    ? (struct place){place.line + 1, 1}
+                    : (struct place){place.line, place.column + starts_character(text.data[i])};
+    return place;
+}
+
+static char character_at(const char *line, uint32_t column)
+{
+    while (*line && (column -= starts_character((uint8_t)*line)))
+        line++;
+    return *line;
 }
 
 static bool holds_bare_ipv6(const char *line)
@@ -81,24 +77,17 @@ bool syntax_check_spaces(struct config *config, const char *text, struct place p
     return config_fail(config, place, "this line has a no-break space; type an ordinary one");
 }
 
-void syntax_explain(struct config *config, const yaml_parser_t *parser, struct span yaml)
+static void explain_syntax(struct config *config, const yaml_parser_t *parser, struct span yaml)
 {
-    if (parser->error == YAML_MEMORY_ERROR || !parser->problem) {
-        fail_memory(&config->error);
-        return;
-    }
-    if (parser->error == YAML_READER_ERROR) {
-        explain_encoding(config, parser, yaml);
-        return;
-    }
     struct place place = place_of(parser->problem_mark), start = place_of(parser->context_mark);
     char line[LINE_SIZE];
     copy_line(yaml, start.line, line);
     if (!syntax_check_spaces(config, line, start))
         return;
+    bool in_alias = parser->error == YAML_SCANNER_ERROR && character_at(line, start.column) == '*';
     copy_line(yaml, place.line, line);
     size_t indent = strspn(line, " ");
-    if (parser->context && strstr(parser->context, "alias"))
+    if (parser->context && in_alias)
         config_fail(config, start, "a value that starts with * needs quotes, as in \"*.example\"");
     else if (line[indent] == '\t' && place.column <= indent + 1)
         config_fail(config, place, "a tab indents this line; YAML needs spaces");
@@ -112,4 +101,22 @@ void syntax_explain(struct config *config, const yaml_parser_t *parser, struct s
     else
         config_fail(config, place, "not valid YAML: %s; check the indentation and the quotes",
                     parser->problem);
+}
+
+void syntax_explain(struct config *config, const yaml_parser_t *parser, struct span yaml)
+{
+    /* libyaml places a bad character by its offset alone. */
+    bool unreadable = parser->error == YAML_READER_ERROR;
+    struct buf storage = {0};
+    struct span text =
+        text_of(parser, unreadable ? span_first(yaml, parser->problem_offset) : yaml, &storage);
+    if (parser->error == YAML_MEMORY_ERROR || !parser->problem || storage.failed)
+        fail_memory(&config->error);
+    else if (!unreadable)
+        explain_syntax(config, parser, text);
+    else if (parser->problem_value == 0)
+        config_fail(config, place_after(text), "the file holds a NUL; save it as UTF-8 text");
+    else
+        config_fail(config, place_after(text), "%s; save the file as UTF-8 text", parser->problem);
+    buf_clear(&storage);
 }

@@ -240,11 +240,9 @@ static enum io ask_second_path(struct opening *opening)
 {
     if (!opening->second)
         return IO_OK;
-    if (opening->path->verdict != VERDICT_AUDITED) {
-        error_set(&opening->error, CHECK_SECOND_PATH,
-                  "a second path cannot confirm a gateway's word");
-        return IO_FAILED;
-    }
+    if (opening->path->verdict != VERDICT_AUDITED)
+        return fail_io(&opening->error, CHECK_SECOND_PATH,
+                       "a second path cannot confirm a gateway's word");
     enum io result =
         second_path_ask(opening->second, client_handshake_hello(opening->handshake)->nonce,
                         client_handshake_transcript(opening->handshake), &opening->error);

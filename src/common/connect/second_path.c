@@ -113,8 +113,7 @@ enum io second_path_ask(struct second_path *second, const uint8_t nonce[NONCE_SI
     else if (result == IO_OK || result == IO_WAIT)
         return result;
     char text[ERROR_TEXT_SIZE];
-    error_set(error, CHECK_SECOND_PATH, "second path: %s", error_text(&second->error, text));
-    return IO_FAILED;
+    return fail_io(error, CHECK_SECOND_PATH, "second path: %s", error_text(&second->error, text));
 }
 
 bool second_path_differs(const struct second_path *second, const struct endpoints *first)

@@ -70,15 +70,15 @@ void exchange_reply(struct exchange *exchange, unsigned status, struct span fiel
 {
     char text[64];
     snprintf(text, sizeof text, "%u %s\n", status, status_reason(status));
-    exchange_reply_text(exchange, status, fields, span_text(text), head_only);
+    exchange_reply_text(exchange, status, fields, NULL, span_text(text), head_only);
 }
 
 void exchange_reply_text(struct exchange *exchange, unsigned status, struct span fields,
-                         struct span text, bool head_only)
+                         const char *type, struct span text, bool head_only)
 {
     struct buf head = {0};
     fields_add_number(&head, ":status", status);
-    fields_add_text(&head, "content-type", "text/plain; charset=utf-8");
+    fields_add_text(&head, "content-type", type ? type : "text/plain; charset=utf-8");
     fields_add_number(&head, "content-length", text.len);
     buf_put(&head, fields);
     /* Without memory nothing is written, and closing the exchange resets it. */

@@ -60,6 +60,6 @@ struct exchange *exchange_find(const struct exchange *exchange, const struct exc
 /* Writes a whole response whose body is a line of plain text. `fields` are added to its head. */
 void exchange_reply(struct exchange *exchange, unsigned status, struct span fields, bool head_only);
 
-/* The same with a text of the caller's. */
+/* The same with a text of the caller's. `type` is its media type, or NULL for plain text. */
 void exchange_reply_text(struct exchange *exchange, unsigned status, struct span fields,
-                         struct span text, bool head_only);
+                         const char *type, struct span text, bool head_only);

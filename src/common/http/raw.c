@@ -223,8 +223,7 @@ struct session *raw_session(struct pipe *pipe, enum side side, const char *origi
     struct raw_session *session = raw ? malloc(sizeof *session) : NULL;
     if (!session) {
         exchange_close(raw ? &raw->exchange : NULL, NULL);
-        fail_memory(error);
-        return NULL;
+        return fail_memory_null(error);
     }
     *session = (struct raw_session){
         .session = {.ops = &raw_session_ops, .protocol = "raw", .serial = true},

@@ -44,9 +44,8 @@ static enum io outcome(struct tunnel *tunnel, enum io result)
 
 static enum io refuse_answer(const char *name, unsigned status, struct error *error)
 {
-    error_set(error, CHECK_STATUS, "%s refused the tunnel with %u %s", name ? name : "the peer",
-              status, status_reason(status));
-    return IO_FAILED;
+    return fail_io(error, CHECK_STATUS, "%s refused the tunnel with %u %s",
+                   name ? name : "the peer", status, status_reason(status));
 }
 
 enum io tunnel_read_answer(struct exchange *exchange, struct part *part, unsigned *status,

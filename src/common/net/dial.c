@@ -192,8 +192,7 @@ static enum io connect_path(struct dial *dial, struct pipe **pipe, struct error 
         deadline_set(&dial->stagger, dial->owner, BACKLOG_RETRY_MS);
         return IO_WAIT;
     }
-    error_set(error, CHECK_CONNECT, "cannot connect to %s: %s", path, strerror(cause));
-    return IO_FAILED;
+    return fail_io(error, CHECK_CONNECT, "cannot connect to %s: %s", path, strerror(cause));
 }
 
 static enum io poll_where(struct dial *dial, struct pipe **pipe, struct error *error)
@@ -226,10 +225,8 @@ enum io dial_poll(struct dial *dial, struct pipe **pipe, struct error *error)
         if (result == IO_OK || !hops || dial->tried == hops->count)
             break;
         stop_where(dial);
-        if (!start_where(dial)) {
-            fail_memory(error);
-            return IO_FAILED;
-        }
+        if (!start_where(dial))
+            return fail_io_memory(error);
     }
     if (result == IO_OK)
         proxy_header_write(*pipe, &dial->target.announced);
@@ -240,9 +237,8 @@ enum io dial_poll(struct dial *dial, struct pipe **pipe, struct error *error)
     if (result != IO_WAIT || !dial->deadline.passed)
         return result;
     char text[HOST_PORT_TEXT_SIZE];
-    error_set(error, CHECK_TIMEOUT, "%s: timed out while connecting",
-              dial_target_text(&dial->target, text));
-    return IO_FAILED;
+    return fail_io(error, CHECK_TIMEOUT, "%s: timed out while connecting",
+                   dial_target_text(&dial->target, text));
 }
 
 const char *dial_target_text(const struct dial_target *target, char text[HOST_PORT_TEXT_SIZE])

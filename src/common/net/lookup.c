@@ -62,9 +62,8 @@ enum io lookup_poll(struct lookup *lookup, union address *addresses, size_t most
     }
     if (*count)
         return IO_OK;
-    error_set(error, CHECK_RESOLVE, "cannot resolve %s: %s", lookup->where.host,
-              uv_strerror(lookup->status < 0 ? lookup->status : UV_EAI_NODATA));
-    return IO_FAILED;
+    return fail_io(error, CHECK_RESOLVE, "cannot resolve %s: %s", lookup->where.host,
+                   uv_strerror(lookup->status < 0 ? lookup->status : UV_EAI_NODATA));
 }
 
 void lookup_free(struct lookup *lookup)

@@ -19,6 +19,10 @@ enum io {
     IO_FAILED, /* the object's error says why */
 };
 
+/* As fail() and fail_memory(), for a function that returns one of these. */
+#define fail_io(...) (error_set(__VA_ARGS__), IO_FAILED)
+#define fail_io_memory(error) (fail_memory(error), IO_FAILED)
+
 MUST_CHECK bool loop_open(struct error *error);
 
 /* Returns after loop_stop(), or when nothing is left to wait for. */

@@ -23,10 +23,8 @@ enum io pipe_read(struct pipe *pipe, uint8_t *into, size_t size, size_t *got)
     *got = 0;
     if (pipe_is_dry(pipe))
         return IO_WAIT;
-    if (pipe->unread.failed) {
-        fail_memory(&pipe->error);
-        return IO_FAILED;
-    }
+    if (pipe->unread.failed)
+        return fail_io_memory(&pipe->error);
     struct span early = span_first(buf_span(&pipe->unread), size);
     if (!early.data)
         return pipe->ops->read(pipe, into, size, got);
@@ -39,10 +37,8 @@ enum io pipe_read(struct pipe *pipe, uint8_t *into, size_t size, size_t *got)
 enum io pipe_fill(struct pipe *pipe, struct buf *into, size_t size)
 {
     uint8_t *room = buf_reserve(into, size);
-    if (!room) {
-        fail_memory(&pipe->error);
-        return IO_FAILED;
-    }
+    if (!room)
+        return fail_io_memory(&pipe->error);
     size_t got;
     enum io result = pipe_read(pipe, room, size, &got);
     buf_commit(into, got);

@@ -18,8 +18,7 @@ enum {
 
 static enum io malformed(struct error *error, const char *what)
 {
-    error_set(error, CHECK_PROTOCOL, "the PROXY header %s", what);
-    return IO_FAILED;
+    return fail_io(error, CHECK_PROTOCOL, "the PROXY header %s", what);
 }
 
 static bool v1_address(struct span host, struct span port, bool v6, union address *address)
@@ -84,10 +83,9 @@ static enum io parse_v2(struct span bytes, size_t *len, struct endpoints *ends, 
         return IO_WAIT;
     if (command != V2_LOCAL && command != V2_PROXY)
         return malformed(error, "has an unknown version or command");
-    if (V2_FIXED + size > PROXY_V2_MAX) {
-        error_set(error, CHECK_LIMIT, "the PROXY header is longer than %d bytes", PROXY_V2_MAX);
-        return IO_FAILED;
-    }
+    if (V2_FIXED + size > PROXY_V2_MAX)
+        return fail_io(error, CHECK_LIMIT, "the PROXY header is longer than %d bytes",
+                       PROXY_V2_MAX);
     struct reader body = reader_of(read_bytes(&reader, size));
     if (reader.failed)
         return IO_WAIT;

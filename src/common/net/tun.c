@@ -84,10 +84,8 @@ enum io tun_read(const struct tun *tun, uint8_t frame[TUN_FRAME_MAX], size_t *si
     ssize_t got = read(tun->fd, frame + 2, TUN_PACKET_MAX);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return IO_WAIT;
-    if (got < 0) {
-        error_set(error, CHECK_OUTPUT, "cannot read from %s: %s", tun->name, strerror(errno));
-        return IO_FAILED;
-    }
+    if (got < 0)
+        return fail_io(error, CHECK_OUTPUT, "cannot read from %s: %s", tun->name, strerror(errno));
     frame[0] = (uint8_t)(got >> 8);
     frame[1] = (uint8_t)got;
     *size = 2 + (size_t)got;

@@ -190,9 +190,8 @@ static bool parse_or_quote(const char *typed, const struct url_scheme *wanted, s
     const char *at = strrchr(typed, '@');
     buf_put(&url->text, span_of(typed, scheme));
     buf_put_text(&url->text, at ? at + 1 : typed + scheme);
-    error_prefix(error, "cannot use the URL \"%.*s\"",
-                 SPAN_ARGS(span_first(buf_span(&url->text), QUOTE_MAX)));
-    return false;
+    return fail_within(error, "cannot use the URL \"%.*s\"",
+                       SPAN_ARGS(span_first(buf_span(&url->text), QUOTE_MAX)));
 }
 
 bool url_parse(const char *typed, struct url *url, struct error *error)

@@ -35,8 +35,7 @@ static struct anchors *anchors_new(const char *source, struct error *error)
             return anchors;
     }
     anchors_free(anchors);
-    fail_memory(error);
-    return NULL;
+    return fail_memory_null(error);
 }
 
 void anchors_free(struct anchors *anchors)
@@ -256,11 +255,8 @@ static struct identity *verify(struct anchors *anchors, struct presented *presen
     struct span chain = presented->chain, staple = presented->staple;
     struct cache_entry entry = {0};
     presented->disowned = false;
-    if (staple.len &&
-        !EVP_Digest(staple.data, staple.len, entry.staple, NULL, EVP_sha256(), NULL)) {
-        fail_memory(error);
-        return NULL;
-    }
+    if (staple.len && !EVP_Digest(staple.data, staple.len, entry.staple, NULL, EVP_sha256(), NULL))
+        return fail_memory_null(error);
     struct identity *identity =
         anchors ? cache_find_stapled(&anchors->verified[usage], chain, entry.staple, now) : NULL;
     bool ok = identity != NULL;

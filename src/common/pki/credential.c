@@ -54,8 +54,7 @@ bool credential_load_staple(struct credential *credential, const char *path, str
         return false;
     if (staple_check_subject(buf_span(&credential->staple), credential->identity, error))
         return true;
-    error_prefix(error, "%s", path);
-    return false;
+    return fail_within(error, "%s", path);
 }
 
 void credential_free(struct credential *credential)

@@ -128,10 +128,8 @@ struct identity *identity_parse(struct span chain, enum check check, struct erro
         return identity;
 
     struct owned_identity *owned = calloc(1, sizeof *owned + chain.len);
-    if (!owned) {
-        fail_memory(error);
-        return NULL;
-    }
+    if (!owned)
+        return fail_memory_null(error);
     atomic_init(&owned->references, 1);
     memcpy(owned->chain, chain.data, chain.len);
     identity = &owned->identity;

@@ -12,8 +12,10 @@
 struct pem_kind {
     const char *name;
     const char *label_end[2]; /* how the labels of its blocks end */
-    bool (*take)(const struct pem_text_block *block, void *result, struct error *error);
+    bool (*take)(const struct pem_text_block *block, const struct pem_kind *kind, void *result,
+                 struct error *error);
     size_t file_max;
+    ASN1_ITEM_EXP *type; /* for take_first() and take_each() */
 };
 
 static bool is_of_kind(const struct pem_text_block *block, const struct pem_kind *kind)
@@ -52,7 +54,7 @@ static bool take_all(struct pem_text pem, const struct pem_kind *kind, void *res
     while ((next = pem_text_next(&pem, &block, error)) == PEM_TEXT_BLOCK) {
         if (!is_of_kind(&block, kind))
             other = block.label;
-        else if (kind->take(&block, result, error))
+        else if (kind->take(&block, kind, result, error))
             found = true;
         else
             return false;
@@ -89,25 +91,52 @@ static bool has_bytes(const char *name, struct span bytes, struct error *error)
     return bytes.len || fail(error, CHECK_CONFIG, "%s: is empty", name);
 }
 
-static bool take_certificates(const struct pem_text_block *block, void *result, struct error *error)
+/* Consumes one object from `der`. */
+static ASN1_VALUE *decode(const struct pem_text_block *block, const struct pem_kind *kind,
+                          struct span *der, struct error *error)
 {
-    STACK_OF(X509) **certificates = result;
-    bool has_trust = span_starts(block->label, "TRUSTED ");
+    const uint8_t *end = der->data;
+    bool has_trust = kind->type == X509_it && span_starts(block->label, "TRUSTED ");
+    ASN1_VALUE *object = !der->len   ? NULL
+                         : has_trust ? (ASN1_VALUE *)d2i_X509_AUX(NULL, &end, (long)der->len)
+                                     : ASN1_item_d2i(NULL, &end, (long)der->len, kind->type());
+    if (object)
+        *der = span_after(*der, (size_t)(end - der->data));
+    else
+        fail_undecodable(block, kind->name, error);
+    return object;
+}
+
+static bool take_first(const struct pem_text_block *block, const struct pem_kind *kind,
+                       void *result, struct error *error)
+{
+    ASN1_VALUE **first = result;
+    struct span der = block->der;
+    return *first || (*first = decode(block, kind, &der, error));
+}
+
+static void *load_first(const char *path, const struct pem_kind *kind, struct error *error)
+{
+    ASN1_VALUE *first = NULL;
+    if (load(path, span_of(NULL, 0), kind, &first, error))
+        return first;
+    ASN1_item_free(first, kind->type());
+    return NULL;
+}
+
+/* Bare DER may be several objects in a row. */
+static bool take_each(const struct pem_text_block *block, const struct pem_kind *kind, void *stack,
+                      struct error *error)
+{
     struct span der = block->der;
     do {
-        const uint8_t *end = der.data;
-        X509 *certificate = der.len == 0 ? NULL
-                            : has_trust  ? d2i_X509_AUX(NULL, &end, (long)der.len)
-                                         : d2i_X509(NULL, &end, (long)der.len);
-        if (!certificate)
-            return fail_undecodable(block, "certificate", error);
-        if (!*certificates)
-            *certificates = sk_X509_new_null();
-        if (!*certificates || !sk_X509_push(*certificates, certificate)) {
-            X509_free(certificate);
+        ASN1_VALUE *object = decode(block, kind, &der, error);
+        if (!object)
+            return false;
+        if (!OPENSSL_sk_push(stack, object)) {
+            ASN1_item_free(object, kind->type());
             return fail_memory(error);
         }
-        der = span_after(der, (size_t)(end - der.data));
     } while (der.len && block->label.len == 0);
     return true;
 }
@@ -115,9 +144,9 @@ static bool take_certificates(const struct pem_text_block *block, void *result, 
 static STACK_OF(X509) * certificates_of(const char *path, struct span bytes, struct error *error)
 {
     static const struct pem_kind kind = {
-        "certificate", {"CERTIFICATE"}, take_certificates, PEM_FILE_MAX};
-    STACK_OF(X509) *certificates = NULL;
-    if (load(path, bytes, &kind, &certificates, error))
+        "certificate", {"CERTIFICATE"}, take_each, PEM_FILE_MAX, X509_it};
+    STACK_OF(X509) *certificates = sk_X509_new_null();
+    if (certificates ? load(path, bytes, &kind, certificates, error) : fail_memory(error))
         return certificates;
     sk_X509_pop_free(certificates, X509_free);
     return NULL;
@@ -144,7 +173,8 @@ static bool is_encrypted(const struct pem_text_block *block)
     return encrypted;
 }
 
-static bool take_key(const struct pem_text_block *block, void *result, struct error *error)
+static bool take_key(const struct pem_text_block *block, const struct pem_kind *kind, void *result,
+                     struct error *error)
 {
     EVP_PKEY **key = result;
     if (*key)
@@ -154,12 +184,13 @@ static bool take_key(const struct pem_text_block *block, void *result, struct er
                     "the key is encrypted; decrypt it with: openssl pkey -in FILE -out NEW");
     const uint8_t *cursor = block->der.data;
     *key = d2i_AutoPrivateKey(NULL, &cursor, (long)block->der.len);
-    return *key || fail_undecodable(block, "private key", error);
+    return *key || fail_undecodable(block, kind->name, error);
 }
 
 static EVP_PKEY *key_of(const char *path, struct span bytes, struct error *error)
 {
-    static const struct pem_kind kind = {"private key", {"PRIVATE KEY"}, take_key, PEM_FILE_MAX};
+    static const struct pem_kind kind = {
+        "private key", {"PRIVATE KEY"}, take_key, PEM_FILE_MAX, NULL};
     EVP_PKEY *key = NULL;
     if (load(path, bytes, &kind, &key, error))
         return key;
@@ -177,78 +208,34 @@ EVP_PKEY *pem_parse_key(const char *name, struct span bytes, struct error *error
     return has_bytes(name, bytes, error) ? key_of(name, bytes, error) : NULL;
 }
 
-static bool take_request(const struct pem_text_block *block, void *result, struct error *error)
-{
-    X509_REQ **request = result;
-    const uint8_t *cursor = block->der.data;
-    if (!*request && block->der.len)
-        *request = d2i_X509_REQ(NULL, &cursor, (long)block->der.len);
-    return *request || fail_undecodable(block, "certificate request", error);
-}
-
 X509_REQ *pem_load_request(const char *path, struct error *error)
 {
     static const struct pem_kind kind = {
-        "certificate request", {"CERTIFICATE REQUEST"}, take_request, PEM_FILE_MAX};
-    X509_REQ *request = NULL;
-    if (load(path, span_of(NULL, 0), &kind, &request, error))
-        return request;
-    X509_REQ_free(request);
-    return NULL;
-}
-
-static bool take_public_key(const struct pem_text_block *block, void *result, struct error *error)
-{
-    X509_PUBKEY **key = result;
-    const uint8_t *cursor = block->der.data;
-    if (!*key && block->der.len)
-        *key = d2i_X509_PUBKEY(NULL, &cursor, (long)block->der.len);
-    return *key || fail_undecodable(block, "public key", error);
+        "certificate request", {"CERTIFICATE REQUEST"}, take_first, PEM_FILE_MAX, X509_REQ_it};
+    return load_first(path, &kind, error);
 }
 
 X509_PUBKEY *pem_load_public_key(const char *path, struct error *error)
 {
     static const struct pem_kind kind = {
-        "public key", {"PUBLIC KEY"}, take_public_key, PEM_FILE_MAX};
-    X509_PUBKEY *key = NULL;
-    if (load(path, span_of(NULL, 0), &kind, &key, error))
-        return key;
-    X509_PUBKEY_free(key);
-    return NULL;
-}
-
-static bool take_crls(const struct pem_text_block *block, void *result, struct error *error)
-{
-    STACK_OF(X509_CRL) **lists = result;
-    struct span der = block->der;
-    do {
-        const uint8_t *end = der.data;
-        X509_CRL *list = der.len ? d2i_X509_CRL(NULL, &end, (long)der.len) : NULL;
-        if (!list)
-            return fail_undecodable(block, "CRL", error);
-        if (!*lists)
-            *lists = sk_X509_CRL_new_null();
-        if (!*lists || !sk_X509_CRL_push(*lists, list)) {
-            X509_CRL_free(list);
-            return fail_memory(error);
-        }
-        der = span_after(der, (size_t)(end - der.data));
-    } while (der.len && block->label.len == 0);
-    return true;
+        "public key", {"PUBLIC KEY"}, take_first, PEM_FILE_MAX, X509_PUBKEY_it};
+    return load_first(path, &kind, error);
 }
 
 STACK_OF(X509_CRL) * pem_load_crls(const char *path, struct error *error)
 {
-    static const struct pem_kind kind = {"CRL", {"CRL"}, take_crls, CRL_FILE_MAX};
-    STACK_OF(X509_CRL) *lists = NULL;
-    if (load(path, span_of(NULL, 0), &kind, &lists, error))
+    static const struct pem_kind kind = {"CRL", {"CRL"}, take_each, CRL_FILE_MAX, X509_CRL_it};
+    STACK_OF(X509_CRL) *lists = sk_X509_CRL_new_null();
+    if (lists ? load(path, span_of(NULL, 0), &kind, lists, error) : fail_memory(error))
         return lists;
     sk_X509_CRL_pop_free(lists, X509_CRL_free);
     return NULL;
 }
 
-static bool take_ocsp(const struct pem_text_block *block, void *result, struct error *error)
+static bool take_ocsp(const struct pem_text_block *block, const struct pem_kind *kind, void *result,
+                      struct error *error)
 {
+    (void)kind;
     struct buf *der = result;
     if (!buf_len(der))
         buf_put(der, block->der);
@@ -258,7 +245,7 @@ static bool take_ocsp(const struct pem_text_block *block, void *result, struct e
 bool pem_load_ocsp(const char *path, struct buf *der, struct error *error)
 {
     static const struct pem_kind kind = {
-        "OCSP response", {"OCSP RESPONSE"}, take_ocsp, PEM_FILE_MAX};
+        "OCSP response", {"OCSP RESPONSE"}, take_ocsp, PEM_FILE_MAX, NULL};
     return load(path, span_of(NULL, 0), &kind, der, error);
 }
 

@@ -24,8 +24,8 @@ static bool add_bundle(X509_STORE *store, struct error *error)
     const char *path = named ? named : X509_get_default_cert_file();
     if ((!named && access(path, F_OK) != 0) || store_add_file(store, path, error))
         return add_folders(store, error);
-    error_prefix(error, "%s", named ? X509_get_default_cert_file_env() : "the system's anchors");
-    return false;
+    return fail_within(error, "%s",
+                       named ? X509_get_default_cert_file_env() : "the system's anchors");
 }
 
 struct anchors *anchors_system(struct error *error)

@@ -69,8 +69,7 @@ static bool read_body(struct span body, struct client_hello *hello, struct error
 
 static enum io refuse_length(struct error *error)
 {
-    error_set(error, CHECK_LIMIT, "the ClientHello is longer than %d bytes", CLIENT_HELLO_MAX);
-    return IO_FAILED;
+    return fail_io(error, CHECK_LIMIT, "the ClientHello is longer than %d bytes", CLIENT_HELLO_MAX);
 }
 
 /* Looks at the handshake bytes gathered so far. */
@@ -79,10 +78,8 @@ static enum io read_message(struct span message, struct client_hello *hello, str
     struct reader reader = reader_of(message);
     uint64_t type = read_uint(&reader, 1);
     size_t len = read_uint(&reader, 3);
-    if (type != SSL3_MT_CLIENT_HELLO) {
-        error_set(error, CHECK_TLS, "the connection does not start with a ClientHello");
-        return IO_FAILED;
-    }
+    if (type != SSL3_MT_CLIENT_HELLO)
+        return fail_io(error, CHECK_TLS, "the connection does not start with a ClientHello");
     if (len > CLIENT_HELLO_MAX)
         return refuse_length(error);
     struct span body = read_bytes(&reader, len);

@@ -334,8 +334,7 @@ struct tls *tls_new(struct pipe *lower, struct tls_context *context, struct erro
             return tls;
     }
     pipe_abort(tls ? &tls->pipe : lower);
-    fail_memory(error);
-    return NULL;
+    return fail_memory_null(error);
 }
 
 void tls_set_label(struct pipe *pipe, const char *label)

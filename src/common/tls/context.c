@@ -96,10 +96,8 @@ struct tls_context *tls_context_on_engine(const struct engine *engine,
                                           const struct credential *credential, struct error *error)
 {
     struct tls_context *context = calloc(1, sizeof *context);
-    if (!context) {
-        fail_memory(error);
-        return NULL;
-    }
+    if (!context)
+        return fail_memory_null(error);
     context->policy = *policy;
     context->engine = engine;
     context->subject = credential ? credential->identity->name : NULL;

@@ -112,12 +112,10 @@ static enum io remove_look_alikes(struct filter_instance *instance, struct part 
         if (!is_look_alike(field.name, settings->name))
             continue;
         found = true;
-        if (!grant_allows_field(settings->grant, DIRECTION_REQUEST, field.name)) {
-            error_set(&instance->exchange.error, CHECK_FILTER,
-                      "the field %.*s could be taken for %s", SPAN_ARGS(field.name),
-                      settings->name);
-            return IO_FAILED;
-        }
+        if (!grant_allows_field(settings->grant, DIRECTION_REQUEST, field.name))
+            return fail_io(&instance->exchange.error, CHECK_FILTER,
+                           "the field %.*s could be taken for %s", SPAN_ARGS(field.name),
+                           settings->name);
     }
     if (!found)
         return IO_OK;

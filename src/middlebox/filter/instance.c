@@ -56,10 +56,8 @@ bool instance_at_final_head(const struct filter_instance *instance, const struct
 
 enum io instance_give(struct filter_instance *instance, struct part *part)
 {
-    if (instance->out.failed) {
-        fail_memory(&instance->exchange.error);
-        return IO_FAILED;
-    }
+    if (instance->out.failed)
+        return fail_io_memory(&instance->exchange.error);
     if (!span_equal(buf_span(&instance->out), part->payload))
         part->payload = buf_span(&instance->out);
     return IO_OK;

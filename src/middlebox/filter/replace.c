@@ -232,10 +232,10 @@ static enum io read_next(struct replacer *replacer, struct part *part)
     if (in_tunnel(instance)) {
         if (!buf_len(&replacer->held))
             return IO_OK;
-        error_set(&instance->exchange.error, CHECK_FILTER,
-                  "replace-body took bytes sent before the 101 for a body: wait for the response "
-                  "before using an upgraded connection");
-        return IO_FAILED;
+        return fail_io(
+            &instance->exchange.error, CHECK_FILTER,
+            "replace-body took bytes sent before the 101 for a body: wait for the response "
+            "before using an upgraded connection");
     }
     if (part->type == PART_HEAD)
         return instance_at_final_head(instance, part) ? drop_length(replacer, part) : IO_OK;

@@ -136,18 +136,15 @@ static bool prepare(struct backend_request *call, const struct inbound *inbound,
     if (fields_check_size(buf_span(&call->head), error))
         return true;
     request->status = 431;
-    error_prefix(error, "with the fields that a backend gets");
-    return false;
+    return fail_within(error, "with the fields that a backend gets");
 }
 
 enum io backend_open(const struct backend *backend, const struct inbound *inbound,
                      struct request *request, struct exchange **answer, struct error *error)
 {
     struct backend_request *call = malloc(sizeof *call);
-    if (!call) {
-        fail_memory(error);
-        return IO_FAILED;
-    }
+    if (!call)
+        return fail_io_memory(error);
     *call = (struct backend_request){
         .exchange.ops = &ops,
         .task.run = wake_owner,

@@ -265,8 +265,7 @@ struct pipe *network_join(struct network *network, const union address *address,
     struct network_member *member = calloc(1, sizeof *member);
     if (!member || uv_async_init(loop_uv(), &member->bell, on_bell) < 0) {
         free(member);
-        fail_memory(error);
-        return NULL;
+        return fail_memory_null(error);
     }
     member->pipe.ops = &member_ops;
     member->network = network;

@@ -65,11 +65,9 @@ static enum io app_pipe_read(struct pipe *pipe, uint8_t *into, size_t size, size
     struct iovec parts[] = {{&seen_before, 1}, {into, len - 1}};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
     if (recvmsg(app->edge.fd, &message, MSG_DONTWAIT) != (ssize_t)len ||
-        recv(app->edge.fd, into + len - 1, 1, MSG_PEEK | MSG_DONTWAIT) != 1) {
-        error_set(&pipe->error, CHECK_CONNECTION,
-                  "the program sent urgent data or descriptors, which TLS cannot carry");
-        return IO_FAILED;
-    }
+        recv(app->edge.fd, into + len - 1, 1, MSG_PEEK | MSG_DONTWAIT) != 1)
+        return fail_io(&pipe->error, CHECK_CONNECTION,
+                       "the program sent urgent data or descriptors, which TLS cannot carry");
     app->read_this_turn += len;
     *got = len;
     return IO_OK;
@@ -120,8 +118,7 @@ static enum io app_pipe_room(struct pipe *pipe)
     struct app_pipe *app = app_pipe_of(pipe);
     if (!app->queue.failed)
         return buf_len(&app->queue) ? IO_WAIT : IO_OK;
-    fail_memory(&pipe->error);
-    return IO_FAILED;
+    return fail_io_memory(&pipe->error);
 }
 
 static void app_pipe_shutdown(struct pipe *pipe)
@@ -192,9 +189,8 @@ enum io app_pipe_pass(struct pipe *app, struct span bytes, int fd)
         return IO_OK;
     if (errno == EAGAIN)
         return IO_WAIT;
-    error_set(&app->error, CHECK_CONNECTION, "cannot hand the connection to the program: %s",
-              strerror(errno));
-    return IO_FAILED;
+    return fail_io(&app->error, CHECK_CONNECTION, "cannot hand the connection to the program: %s",
+                   strerror(errno));
 }
 
 bool app_pipe_refuse_input(struct pipe *app)

@@ -153,7 +153,7 @@ static enum io await_tcp(struct tls_socket *socket)
         &socket->relay.pipes[PEER];
     socket->route->opening = opening_start(&plan->settings, &socket->task);
     socket->state = SOCKET_OPENING;
-    return socket->route->opening || fail_memory(&socket->error) ? IO_OK : IO_FAILED;
+    return socket->route->opening ? IO_OK : fail_io_memory(&socket->error);
 }
 
 static enum io await_session(struct tls_socket *socket)

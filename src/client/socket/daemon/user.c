@@ -69,10 +69,8 @@ static void *serve(void *argument)
 struct user *user_start(const struct socket_daemon *daemon, uid_t uid, struct error *error)
 {
     struct user *user = calloc(1, sizeof *user);
-    if (!user) {
-        fail_memory(error);
-        return NULL;
-    }
+    if (!user)
+        return fail_memory_null(error);
     user->daemon = daemon;
     user->uid = uid;
     user->task.run = read_mail;

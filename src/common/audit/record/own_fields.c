@@ -35,8 +35,7 @@ bool own_field_add(struct buf *list, const char *name, const struct buf *value, 
     buf_commit(list, len);
     if (fields_check_size(buf_span(list), error))
         return true;
-    error_prefix(error, "no room for %s", name);
-    return false;
+    return fail_within(error, "no room for %s", name);
 }
 
 void own_field_decode(struct span text, struct buf *value)

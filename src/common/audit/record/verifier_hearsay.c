@@ -33,10 +33,8 @@ static bool check_answer(struct verifier *verifier, size_t at, struct span state
             return fail(error, CHECK_RECORD_FORMAT, "%s answered with a malformed statement",
                         source_name(verifier));
         if (!verifier_accept_change(verifier, place_after(verifier, at, count), &change, false,
-                                    error)) {
-            error_prefix(error, "by the word of %s, which answered", source_name(verifier));
-            return false;
-        }
+                                    error))
+            return fail_within(error, "by the word of %s, which answered", source_name(verifier));
     }
     return true;
 }

@@ -245,8 +245,7 @@ struct session *http1_session(struct pipe *pipe, enum side side, const char *sch
     struct http1 *http1 = calloc(1, sizeof *http1);
     if (!http1) {
         pipe_abort(pipe);
-        fail_memory(error);
-        return NULL;
+        return fail_memory_null(error);
     }
     http1->session = (struct session){.ops = &ops, .protocol = "HTTP/1.1", .serial = true};
     http1->task.run = run;

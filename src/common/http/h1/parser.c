@@ -48,18 +48,16 @@ static enum io refuse(struct http1_parser *parser, unsigned status, const char *
                       struct error *error)
 {
     parser->refusal = status;
-    error_set(error, CHECK_PROTOCOL, "malformed HTTP/1.1 %s: %s", direction_name(parser->direction),
-              reason);
-    return IO_FAILED;
+    return fail_io(error, CHECK_PROTOCOL, "malformed HTTP/1.1 %s: %s",
+                   direction_name(parser->direction), reason);
 }
 
 static enum io refuse_size(struct http1_parser *parser, unsigned status, const char *what,
                            size_t limit, struct error *error)
 {
     parser->refusal = status;
-    error_set(error, CHECK_LIMIT, "%s of a %s is longer than %zu bytes", what,
-              direction_name(parser->direction), limit);
-    return IO_FAILED;
+    return fail_io(error, CHECK_LIMIT, "%s of a %s is longer than %zu bytes", what,
+                   direction_name(parser->direction), limit);
 }
 
 static enum io feed(struct http1_parser *parser, struct span bytes, struct error *error)
@@ -70,8 +68,7 @@ static enum io feed(struct http1_parser *parser, struct span bytes, struct error
     if (!parser->fields.failed)
         return IO_OK;
     parser->refusal = 503;
-    fail_memory(error);
-    return IO_FAILED;
+    return fail_io_memory(error);
 }
 
 /* Takes one line, or lines up to an empty one, from `input`. IO_END if they would pass `limit`. */

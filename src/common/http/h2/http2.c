@@ -294,8 +294,7 @@ struct session *http2_session_with(struct pipe *pipe, enum side side,
         free(http2);
     }
     pipe_abort(pipe);
-    fail_memory(error);
-    return NULL;
+    return fail_memory_null(error);
 }
 
 struct session *http2_session(struct pipe *pipe, enum side side,

@@ -112,9 +112,6 @@ void stream_fail_memory(struct stream *stream);
 /* Fails the exchange with `cause`, as a truncation if a message was arriving. */
 void stream_cut(struct stream *stream, const struct error *cause);
 
-/* Resets the stream after the next round of output. */
-void stream_reset_soon(struct stream *stream, uint32_t code);
-
 /* The stream is gone from the wire. Frees it unless it is held. */
 void stream_finish(struct stream *stream);
 

@@ -58,8 +58,7 @@ static enum io read_proxy_header(struct admission *admission, struct error *erro
         deadline_set(&admission->deadline, &admission->task, admission->settings->handshake_ms);
     if (result != IO_WAIT || !admission->deadline.passed)
         return result;
-    error_set(error, CHECK_TIMEOUT, "the PROXY header took too long");
-    return IO_FAILED;
+    return fail_io(error, CHECK_TIMEOUT, "the PROXY header took too long");
 }
 
 static void admit(struct admission *admission)

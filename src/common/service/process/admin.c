@@ -25,21 +25,11 @@ static size_t caller_count;
 static void send_metrics(struct exchange *exchange, const struct daemon_facts *facts,
                          bool head_only)
 {
-    struct buf head = {0}, body = {0};
+    struct buf body = {0};
     metrics_write(&body, facts);
-    fields_add_number(&head, ":status", 200);
-    fields_add_text(&head, "content-type", "text/plain; version=0.0.4; charset=utf-8");
-    fields_add_number(&head, "content-length", buf_len(&body));
-    if (!head.failed && !body.failed) {
-        exchange_write(
-            exchange,
-            &(struct part){.type = PART_HEAD, .end = head_only, .payload = buf_span(&head)});
-        if (!head_only)
-            exchange_write(
-                exchange,
-                &(struct part){.type = PART_DATA, .end = true, .payload = buf_span(&body)});
-    }
-    buf_clear(&head);
+    if (!body.failed)
+        exchange_reply_text(exchange, 200, span_of(NULL, 0),
+                            "text/plain; version=0.0.4; charset=utf-8", buf_span(&body), head_only);
     buf_clear(&body);
 }
 

@@ -98,8 +98,7 @@ struct worker *worker_start(const struct service *service, struct error *error)
     struct worker *worker = calloc(1, sizeof *worker);
     if (!worker || uv_sem_init(&worker->started, 0) < 0) {
         free(worker);
-        fail_memory(error);
-        return NULL;
+        return fail_memory_null(error);
     }
     worker->service = service;
     worker->sweep.run = sweep;

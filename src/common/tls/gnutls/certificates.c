@@ -58,10 +58,8 @@ gnutls_certificate_credentials_t gnu_credentials(const struct credential *creden
                                                  struct error *error)
 {
     gnutls_certificate_credentials_t credentials;
-    if (gnu.certificate_allocate_credentials(&credentials) < 0) {
-        fail_memory(error);
-        return NULL;
-    }
+    if (gnu.certificate_allocate_credentials(&credentials) < 0)
+        return fail_memory_null(error);
     int result = credential ? add_credential(credentials, credential) : 0;
     if (result >= 0)
         return credentials;

@@ -80,10 +80,8 @@ static struct gnu_session *session_new(struct tls *tls, const struct suite_order
 {
     struct gnu_session *session = tls->session = calloc(1, sizeof *session);
     gnutls_session_t handle;
-    if (!session || gnu.init(&handle, flags | GNUTLS_NONBLOCK | GNUTLS_NO_TICKETS) < 0) {
-        fail_memory(error);
-        return NULL;
-    }
+    if (!session || gnu.init(&handle, flags | GNUTLS_NONBLOCK | GNUTLS_NO_TICKETS) < 0)
+        return fail_memory_null(error);
     session->handle = handle;
     session->order = *order;
     gnu.session_set_ptr(handle, tls);
