@@ -4,7 +4,6 @@
 #include "common/schema/certificates.h"
 #include "common/schema/layers.h"
 #include "common/schema/tls.h"
-#include "common/tls/layers/layers.h"
 
 /* What the routes that set nothing of their own share, made on first use. */
 struct defaults {

@@ -1,7 +1,5 @@
 #include "server/connection.h"
 
-#include <stdlib.h>
-
 #include "common/connect/stock.h"
 #include "common/http/tunnel.h"
 #include "server/answer.h"

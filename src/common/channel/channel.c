@@ -1,7 +1,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "common/base/head.h"
 #include "common/channel/carrier.h"
 #include "common/channel/private.h"
 

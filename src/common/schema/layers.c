@@ -1,7 +1,5 @@
 #include "common/schema/layers.h"
 
-#include <string.h>
-
 #include "common/pki/describe.h"
 #include "common/schema/certificates.h"
 #include "common/schema/tls.h"

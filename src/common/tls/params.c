@@ -1,7 +1,6 @@
 #include "common/tls/params.h"
 
 #include <openssl/err.h>
-#include <stdio.h>
 
 #include "common/tls/catalog.h"
 

@@ -4,7 +4,6 @@
 
 #include "common/base/reader.h"
 #include "common/tls/catalog.h"
-#include "common/tls/protocol.h"
 
 int query_check_header(const struct wire_header *header, struct error *error)
 {

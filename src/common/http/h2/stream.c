@@ -55,6 +55,7 @@ void stream_finish(struct stream *stream)
     task_wake(stream->exchange.owner);
 }
 
+/* Resets the stream after the next round of output. */
 static void stream_reset_soon(struct stream *stream, uint32_t code)
 {
     if (list_linked(&stream->reset_link))
