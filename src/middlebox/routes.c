@@ -47,7 +47,6 @@ static void read_stock_clients(struct node node, struct route *route)
 static void read_terminating(struct node node, const struct credential *credential,
                              struct defaults *defaults, struct route *route)
 {
-
     route->client_tls = read_tls(node_get(node, "client-tls"), credential, &defaults->client_tls);
     route->next_tls = read_tls(node_get(node, "next-tls"), NULL, &defaults->next_tls);
     node_keep_tickets(node, route->next_tls);

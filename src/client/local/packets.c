@@ -116,8 +116,6 @@ static void report_tunnel(struct forwarder *forwarder, const struct request *req
     if (packets->local->stopping) {
         exchange_write((struct exchange *)answer, &(struct part){.type = PART_DATA, .end = true});
         report->error = NULL;
-    } else if (!report->error) {
-        report->error = &request->exchange->error;
     }
     tunnel_stream_report(forwarder, request, answer, report);
 
@@ -175,7 +173,8 @@ static bool start(struct local *local, struct opening_settings *settings, struct
 
 int tun_run(const struct options *options)
 {
-    static const struct forwarder_ops ops = {.open = tunnel_stream_open, .report = report_tunnel};
+    static const struct forwarder_ops ops = {
+        .open = tunnel_stream_open, .report = report_tunnel, .fails_at_once = true};
     static const struct local_command command = {
         .ops = &ops, .stopped = "the client was stopped", .start = start};
     return local_run(options, &command);

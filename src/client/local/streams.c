@@ -119,8 +119,10 @@ static void accept_socks(struct local *local, struct pipe *pipe)
 
 int socks_run(const struct options *options)
 {
-    static const struct forwarder_ops ops = {
-        .open = tunnel_stream_open, .reply = socks_refuse, .report = tunnel_stream_report};
+    static const struct forwarder_ops ops = {.open = tunnel_stream_open,
+                                             .reply = socks_refuse,
+                                             .report = tunnel_stream_report,
+                                             .fails_at_once = true};
     static const struct local_command command = {
         .ops = &ops, .stopped = "the client was stopped", .accept = accept_socks};
     return local_run(options, &command);
@@ -141,8 +143,8 @@ static bool start_forward(struct local *local, struct opening_settings *settings
 
 int forward_run(const struct options *options)
 {
-    static const struct forwarder_ops ops = {.open = tunnel_stream_open_early,
-                                             .report = tunnel_stream_report};
+    static const struct forwarder_ops ops = {
+        .open = tunnel_stream_open_early, .report = tunnel_stream_report, .fails_at_once = true};
     static const struct local_command command = {.ops = &ops,
                                                  .stopped = "the client was stopped",
                                                  .start = start_forward,

@@ -90,9 +90,6 @@ void tunnel_stream_report(struct forwarder *forwarder, const struct request *req
     whole.status = tunnel_stream_status(answer);
     report_describe(&whole, answer);
 
-    /* A response may end before its request, but a tunnel that took no more has lost bytes. */
-    if (!whole.error && answer->error.check)
-        whole.error = &answer->error;
     struct error named;
     if (whole.error && whole.url.len) {
         named = *whole.error;

@@ -5,14 +5,6 @@
 static const enum rule_kind kinds[] = {RULE_TLS_MIN, RULE_TLS_MAX, RULE_SUITES_1_2, RULE_SUITES_1_3,
                                        RULE_GROUPS};
 
-static bool lists(const struct rule *rule, uint16_t id)
-{
-    for (size_t i = 0; i < rule->count; i++)
-        if (rule->ids[i] == id)
-            return true;
-    return false;
-}
-
 static bool allows_suite(enum rule_kind kind, const struct rule *rule, uint16_t version,
                          uint16_t suite)
 {
@@ -22,9 +14,9 @@ static bool allows_suite(enum rule_kind kind, const struct rule *rule, uint16_t 
     case RULE_TLS_MAX:
         return version <= rule->number;
     case RULE_SUITES_1_2:
-        return version != TLS_1_2 || lists(rule, suite);
+        return version != TLS_1_2 || numbers_hold(rule->ids, rule->count, suite);
     case RULE_SUITES_1_3:
-        return version != TLS_1_3 || lists(rule, suite);
+        return version != TLS_1_3 || numbers_hold(rule->ids, rule->count, suite);
     default:
         return true;
     }
@@ -36,7 +28,7 @@ static bool allows(enum rule_kind kind, const struct rule *rule, const struct tl
 {
     char spare[TLS_NAME_SIZE];
     if (kind == RULE_GROUPS)
-        return lists(rule, params->group) ||
+        return numbers_hold(rule->ids, rule->count, params->group) ||
                fail(error, CHECK_SEGMENT_POLICY, "the group %s is not allowed",
                     tls_group_name(params->group, spare));
     if (allows_suite(kind, rule, params->version, params->suite))
@@ -69,7 +61,8 @@ static bool narrow(enum rule_kind kind, const struct rule *rule, struct tls_poli
     size_t *count = groups ? &tls->group_count : &tls->suite_count, before = *count;
     *count = 0;
     for (size_t i = 0; i < before; i++)
-        if (groups ? lists(rule, ids[i]) : allows_suite(kind, rule, suite_version(ids[i]), ids[i]))
+        if (groups ? numbers_hold(rule->ids, rule->count, ids[i])
+                   : allows_suite(kind, rule, suite_version(ids[i]), ids[i]))
             ids[(*count)++] = ids[i];
     return *count < before;
 }

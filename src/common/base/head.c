@@ -200,3 +200,17 @@ bool method_is_idempotent(struct span method)
             return true;
     return false;
 }
+
+unsigned status_of(struct span fields)
+{
+    struct span text;
+    uint64_t status;
+    return fields_find(fields, ":status", &text) && span_to_number(text, &status) ? (unsigned)status
+                                                                                  : 0;
+}
+
+unsigned final_status_of(const struct part *part, enum request_kind request)
+{
+    unsigned status = part->type == PART_HEAD ? status_of(part->payload) : 0;
+    return response_kind_of(request, status) == RESPONSE_INTERIM ? 0 : status;
+}

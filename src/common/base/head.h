@@ -60,3 +60,9 @@ bool method_is_idempotent(struct span method);
 
 /* The standard reason phrase, or "". */
 const char *status_reason(unsigned status);
+
+/* Of a head that is known to be valid: its status, or 0 if it is a request's. */
+unsigned status_of(struct span fields);
+
+/* The same of any part, but 0 unless it is the final head of a response to `request`. */
+unsigned final_status_of(const struct part *part, enum request_kind request);

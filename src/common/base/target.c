@@ -1,19 +1,12 @@
 #include "common/base/target.h"
 
 #include "common/base/reader.h"
+#include <openssl/crypto.h>
 
 struct span target_query(struct span target)
 {
     struct span rest = target;
     return span_after(target, span_split(&rest, '?').len);
-}
-
-static int hex_value(uint64_t c)
-{
-    if (c >= '0' && c <= '9')
-        return (int)(c - '0');
-    c |= 'a' - 'A';
-    return c >= 'a' && c <= 'f' ? (int)(c - 'a' + 10) : -1;
 }
 
 bool target_decode(struct span target, char path[TARGET_PATH_SIZE], struct error *error)
@@ -28,8 +21,8 @@ bool target_decode(struct span target, char path[TARGET_PATH_SIZE], struct error
         if (c == '#')
             return fail(error, CHECK_PROTOCOL, "the path holds a fragment");
         if (c == '%') {
-            int high = hex_value(read_uint(&reader, 1));
-            int low = hex_value(read_uint(&reader, 1));
+            int high = OPENSSL_hexchar2int((uint8_t)read_uint(&reader, 1));
+            int low = OPENSSL_hexchar2int((uint8_t)read_uint(&reader, 1));
             if (high < 0 || low < 0)
                 return fail(error, CHECK_PROTOCOL, "the path holds a %% without two hex digits");
             c = high * 16 + low;

@@ -106,7 +106,7 @@ static enum io open_numbered(struct channel *channel, uint64_t number, struct ex
 static enum io channel_open(struct session *session, struct exchange **exchange)
 {
     struct channel *channel = channel_of(session);
-    if (!channel->path)
+    if (!at_end(channel))
         return fail_io(&session->error, CHECK_INTERNAL,
                        "a middlebox can only continue an exchange");
     enum io io = open_numbered(channel, channel->last_number + 1, exchange);

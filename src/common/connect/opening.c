@@ -54,6 +54,8 @@ static unsigned http_protocols(const struct opening *opening)
 static bool begin(struct opening *opening)
 {
     const struct opening_settings *settings = &opening->settings;
+    if (settings->cleartext != !settings->tls)
+        return fail(&opening->error, CHECK_INTERNAL, "a connection has no TLS settings");
     struct segment_settings segment = {
         .origin = settings->origin,
         .hop = settings->first_hop,

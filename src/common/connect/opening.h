@@ -11,7 +11,8 @@ struct opening_settings {
     const char *origin; /* a normalised name or address */
     struct dial_target first_hop;
     const struct forward_proxy *proxy; /* before the first hop; may be NULL */
-    struct tls_context *tls; /* for `policy->tls`; NULL, with `stock_only`, for cleartext */
+    struct tls_context *tls;           /* for `policy->tls`; NULL only with `cleartext` */
+    bool cleartext;                    /* for an upstream: no TLS, and so none of the checks */
     const struct audit_policy *policy;
     const struct layers *layers;  /* may be NULL */
     const struct hearsay *before; /* at a gateway: its stock client */
@@ -43,7 +44,7 @@ struct opening *opening_start(const struct opening_settings *settings, struct ta
 MUST_CHECK enum io opening_poll(struct opening *opening, struct session **session,
                                 struct error *error);
 
-/* After a failure: as much of the path as was learned, for naming suspects; or NULL. Parties that
+/* Without a session: as much of the path as was learned, for naming suspects; or NULL. Parties that
  * were not verified have TRUST_NONE. */
 struct path *opening_path(const struct opening *opening);
 

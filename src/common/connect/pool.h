@@ -65,7 +65,7 @@ MUST_CHECK bool pool_exchange_retry(struct exchange *exchange);
 void pool_exchange_declare(struct exchange *exchange, const struct findings *own);
 
 /* These two look for a pool's exchange in any exchange, which may be NULL, and below it. */
-/* The path of the session that it ran on, or as much of one as a failed opening learned; or NULL.
+/* The path of the session that it ran on, or as much of one as its opening has learned; or NULL.
  * It lasts as long as the exchange. */
 struct path *pool_exchange_path(const struct exchange *exchange);
 /* That session's `protocol`, or NULL if it has had none. */

@@ -253,6 +253,12 @@ void pool_reenter(struct pooled *pooled)
     pool_enter(entry, pooled);
 }
 
+struct path *pool_opening_path(const struct pool_entry *entry)
+{
+    struct list *first = list_first(&entry->opening);
+    return first ? opening_path(member_of(first)->opening) : NULL;
+}
+
 void pool_leave(struct pooled *pooled)
 {
     struct pool_entry *entry = pooled->entry;

@@ -190,7 +190,12 @@ const char *pool_exchange_protocol(const struct exchange *exchange)
 struct path *pool_exchange_path(const struct exchange *exchange)
 {
     struct exchange *found = exchange_find(exchange, &ops);
-    return found ? pooled_of(found)->path : NULL;
+    if (!found)
+        return NULL;
+    struct pooled *pooled = pooled_of(found);
+    if (pooled->entry && !found->lower && pool_opening_path(pooled->entry))
+        set_path(pooled, pool_opening_path(pooled->entry));
+    return pooled->path;
 }
 
 void pool_exchange_declare(struct exchange *exchange, const struct findings *own)

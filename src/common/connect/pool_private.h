@@ -59,3 +59,6 @@ void pool_leave(struct pooled *pooled);
 void pooled_attach(struct pooled *pooled, struct exchange *lower, const struct session *session);
 /* Ends the wait of an exchange that has no session. `path` may be NULL. */
 void pooled_fail(struct pooled *pooled, const struct error *why, struct path *path);
+
+/* As much as its oldest opening has learned, or NULL. */
+struct path *pool_opening_path(const struct pool_entry *entry);

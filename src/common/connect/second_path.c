@@ -113,7 +113,9 @@ enum io second_path_ask(struct second_path *second, const uint8_t nonce[NONCE_SI
     else if (result == IO_OK || result == IO_WAIT)
         return result;
     char text[ERROR_TEXT_SIZE];
-    return fail_io(error, CHECK_SECOND_PATH, "second path: %s", error_text(&second->error, text));
+    error_set(error, CHECK_SECOND_PATH, "second path: %s", error_text(&second->error, text));
+    error->details = second->error.details & ERROR_BY_RULE;
+    return IO_FAILED;
 }
 
 bool second_path_differs(const struct second_path *second, const struct endpoints *first)

@@ -76,7 +76,7 @@ static enum io dial(struct segment *segment, struct error *error)
         .origin = settings->origin,
         .anchors = settings->middlebox_anchors,
     };
-    segment->state = settings->proxy ? SEGMENT_PROXYING : SEGMENT_NESTING;
+    segment->state = settings->proxy ? SEGMENT_PROXYING : SEGMENT_OUTER_LAYERS;
     return IO_OK;
 }
 
@@ -160,9 +160,9 @@ static enum io step(struct segment *segment, struct error *error)
     case SEGMENT_PROXYING:
         result = forward_proxy_poll(segment->settings.proxy, segment->stack.pipe, error);
         if (result == IO_OK)
-            segment->state = SEGMENT_NESTING;
+            segment->state = SEGMENT_OUTER_LAYERS;
         return result;
-    case SEGMENT_NESTING:
+    case SEGMENT_OUTER_LAYERS:
         result = layer_stack_connect(&segment->stack, error);
         return result == IO_OK ? greet(segment, error) : result;
     case SEGMENT_GREETED:
@@ -211,7 +211,7 @@ void segment_time_out(const struct segment *segment, struct error *error)
               : segment->state == SEGMENT_PROXYING  ? "waiting for the proxy to connect"
               : segment->state == SEGMENT_ATTESTING ? "waiting for the attestations"
                                                     : "during the TLS handshake");
-    if (segment->state == SEGMENT_NESTING)
+    if (segment->state == SEGMENT_OUTER_LAYERS)
         layer_stack_name_layer(&segment->stack, error);
     name_hop(segment, error);
 }

@@ -25,10 +25,10 @@ struct segment_settings {
 
 enum segment_state {
     SEGMENT_DIALLING,
-    SEGMENT_PROXYING, /* CONNECT is out */
-    SEGMENT_NESTING,  /* the outer layers */
-    SEGMENT_GREETED,  /* the ClientHello is out, and nothing has come back */
-    SEGMENT_REFUSED,  /* a notice is coming in place of the ServerHello */
+    SEGMENT_PROXYING,     /* CONNECT is out */
+    SEGMENT_OUTER_LAYERS, /* the outer layers */
+    SEGMENT_GREETED,      /* the ClientHello is out, and nothing has come back */
+    SEGMENT_REFUSED,      /* a notice is coming in place of the ServerHello */
     SEGMENT_HANDSHAKING,
     SEGMENT_ATTESTING,
     SEGMENT_READY,

@@ -36,6 +36,7 @@ static struct pool_entry *add_entry(const struct upstream *upstream, uint64_t co
                       .socket_path = upstream->socket_path,
                       .announced = *announced},
         .tls = upstream->tls,
+        .cleartext = strcmp(upstream->scheme, "http") == 0,
         .policy = &plan->policy,
         .stock_only = true,
         .h2c = upstream->http2,

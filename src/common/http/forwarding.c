@@ -10,18 +10,6 @@ void forwarding_start(struct forwarding *forwarding, struct exchange *accepted,
     exchange_write(answer, head);
 }
 
-static void note_response(struct forwarding *forwarding, const struct part *part)
-{
-    struct span text;
-    uint64_t status;
-    if (part->type == PART_DATA)
-        forwarding->bytes += part->payload.len;
-    else if (part->type == PART_HEAD && fields_find(part->payload, ":status", &text) &&
-             span_to_number(text, &status) &&
-             response_kind_of(forwarding->kind, (unsigned)status) != RESPONSE_INTERIM)
-        forwarding->status = (unsigned)status;
-}
-
 static bool forward_request(struct forwarding *forwarding, struct error *error)
 {
     while (!forwarding->request_done) {
@@ -67,7 +55,9 @@ static bool forward_response(struct forwarding *forwarding, struct error *error)
         }
         if (result == IO_OK) {
             forwarding->parts++;
-            note_response(forwarding, &part);
+            forwarding->bytes += part.type == PART_DATA ? part.payload.len : 0;
+            if (!forwarding->status)
+                forwarding->status = final_status_of(&part, forwarding->kind);
             exchange_write(forwarding->accepted, &part);
         }
         forwarding->response_done = result == IO_END || part.end;

@@ -71,16 +71,10 @@ static enum io raw_read(struct exchange *exchange, struct part *part)
     return IO_OK;
 }
 
-static bool is_refusal(struct span head)
-{
-    struct span status;
-    return fields_find(head, ":status", &status) && !span_starts(status, "2");
-}
-
 static void raw_write(struct exchange *exchange, const struct part *part)
 {
     struct raw *raw = raw_of(exchange);
-    if (part->type == PART_HEAD && is_refusal(part->payload))
+    if (part->type == PART_HEAD && status_of(part->payload) && status_of(part->payload) / 100 != 2)
         cut(raw, "the tunnel was refused");
     if (!raw->pipe)
         return;

@@ -1,5 +1,6 @@
 #include "common/net/url.h"
 
+#include <openssl/crypto.h>
 #include <uriparser/Uri.h>
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -40,21 +41,15 @@ static void put_shielded(struct buf *out, const char *rest)
     }
 }
 
-static int hex_value(uint8_t c)
-{
-    if (c >= '0' && c <= '9')
-        return c - '0';
-    c |= 'a' - 'A';
-    return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
-}
-
 /* Takes one byte, or one %NN, from `text`, which is not empty. */
 static uint8_t take_decoded(struct span *text)
 {
     const uint8_t *at = text->data;
-    bool encoded = at[0] == '%' && text->len >= 3 && hex_value(at[1]) >= 0 && hex_value(at[2]) >= 0;
+    bool encoded = at[0] == '%' && text->len >= 3 && OPENSSL_hexchar2int(at[1]) >= 0 &&
+                   OPENSSL_hexchar2int(at[2]) >= 0;
     *text = span_after(*text, encoded ? 3 : 1);
-    return encoded ? (uint8_t)(hex_value(at[1]) * 16 + hex_value(at[2])) : at[0];
+    return encoded ? (uint8_t)(OPENSSL_hexchar2int(at[1]) * 16 + OPENSSL_hexchar2int(at[2]))
+                   : at[0];
 }
 
 static void put_decoded(struct buf *out, struct span text)

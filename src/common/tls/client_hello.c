@@ -127,10 +127,7 @@ enum io client_hello_peek(struct pipe *pipe, struct client_hello *hello, struct 
 
 bool client_hello_offers(const struct client_hello *hello, uint16_t suite)
 {
-    for (size_t i = 0; i < hello->suite_count; i++)
-        if (hello->suites[i] == suite)
-            return true;
-    return false;
+    return numbers_hold(hello->suites, hello->suite_count, suite);
 }
 
 void alert_write(struct pipe *pipe, enum alert alert)

@@ -109,7 +109,6 @@ struct tls_context *tls_context_on_engine(const struct engine *engine,
 
 struct tls_context *tls_context_client(const struct tls_policy *policy, struct error *error)
 {
-
     ERR_clear_error();
     struct tls_context *context = context_new(TLS_client_method(), policy);
     return context && tls_prepare_client(context->ssl) && stapling_ask(context->ssl)
@@ -120,7 +119,6 @@ struct tls_context *tls_context_client(const struct tls_policy *policy, struct e
 struct tls_context *tls_context_server(const struct tls_policy *policy,
                                        const struct credential *credential, struct error *error)
 {
-
     ERR_clear_error();
     struct tls_context *context = context_new(TLS_server_method(), policy);
     const struct identity *identity = credential->identity;

@@ -20,12 +20,11 @@ static struct filter_instance *instance_of(struct exchange *exchange)
 static void observe(struct filter_instance *instance, const struct part *part)
 {
     struct head head = {0};
-    struct span text;
-    uint64_t status;
     if (part->type != PART_HEAD)
         return;
-    if (fields_find(part->payload, ":status", &text) && span_to_number(text, &status)) {
-        instance->response = response_kind_of(instance->request, (unsigned)status);
+    unsigned status = status_of(part->payload);
+    if (status) {
+        instance->response = response_kind_of(instance->request, status);
     } else if (fields_find(part->payload, ":method", &head.method)) {
         fields_find(part->payload, ":protocol", &head.protocol);
         instance->request = request_kind_of(&head);

@@ -42,7 +42,7 @@ struct backend_request {
     bool answered;   /* the final head has come */
 };
 
-static struct backend_request *call_of(struct exchange *exchange)
+static struct backend_request *self_of(struct exchange *exchange)
 {
     return CONTAINER_OF(exchange, struct backend_request, exchange);
 }
@@ -59,37 +59,28 @@ static enum io carried(struct exchange *exchange, enum io io)
     return io;
 }
 
-static bool is_final_head(const struct backend_request *call, const struct part *part)
+static enum io request_read(struct exchange *exchange, struct part *part)
 {
-    struct span text;
-    uint64_t status;
-    return part->type == PART_HEAD && fields_find(part->payload, ":status", &text) &&
-           span_to_number(text, &status) &&
-           response_kind_of(call->kind, (unsigned)status) != RESPONSE_INTERIM;
-}
-
-static enum io call_read(struct exchange *exchange, struct part *part)
-{
-    struct backend_request *call = call_of(exchange);
+    struct backend_request *self = self_of(exchange);
     enum io io = exchange_read(exchange->lower, part);
-    if (io == IO_WAIT && call->deadline.passed && !exchange->error.check)
+    if (io == IO_WAIT && self->deadline.passed && !exchange->error.check)
         error_set(&exchange->error, CHECK_TIMEOUT,
                   "backend: no response within %g s; backend-timeout can allow more",
-                  (double)call->timeout_ms / 1000);
+                  (double)self->timeout_ms / 1000);
     if (io == IO_WAIT && exchange->error.check)
         return IO_FAILED;
-    if (io == IO_OK && is_final_head(call, part)) {
-        call->answered = true;
-        deadline_clear(&call->deadline);
+    if (io == IO_OK && final_status_of(part, self->kind)) {
+        self->answered = true;
+        deadline_clear(&self->deadline);
     }
     return carried(exchange, io);
 }
 
-static void call_write(struct exchange *exchange, const struct part *part)
+static void request_write(struct exchange *exchange, const struct part *part)
 {
-    struct backend_request *call = call_of(exchange);
+    struct backend_request *self = self_of(exchange);
     struct part changed = *part;
-    struct buf fields = buf_take(&call->head);
+    struct buf fields = buf_take(&self->head);
     if (part->type == PART_TRAILERS)
         fields_copy_without_claims(&fields, part->payload);
     if (part->type != PART_DATA)
@@ -103,37 +94,37 @@ static void call_write(struct exchange *exchange, const struct part *part)
     buf_clear(&fields);
 
     /* Until it has the whole request, a backend may rightly be waiting for the client. */
-    bool whole = call->kind == REQUEST_UPGRADE ? part->type == PART_HEAD : part->end;
-    if (whole && !call->answered && call->timeout_ms)
-        deadline_set(&call->deadline, &call->task, call->timeout_ms);
+    bool whole = self->kind == REQUEST_UPGRADE ? part->type == PART_HEAD : part->end;
+    if (whole && !self->answered && self->timeout_ms)
+        deadline_set(&self->deadline, &self->task, self->timeout_ms);
 }
 
-static enum io call_room(struct exchange *exchange)
+static enum io request_room(struct exchange *exchange)
 {
     return exchange->error.check ? IO_FAILED : carried(exchange, exchange_room(exchange->lower));
 }
 
-static void call_close(struct exchange *exchange, const struct error *why)
+static void request_close(struct exchange *exchange, const struct error *why)
 {
-    struct backend_request *call = call_of(exchange);
+    struct backend_request *self = self_of(exchange);
     exchange_close(exchange->lower, why);
-    deadline_clear(&call->deadline);
-    task_cancel(&call->task);
-    buf_clear(&call->head);
-    free(call);
+    deadline_clear(&self->deadline);
+    task_cancel(&self->task);
+    buf_clear(&self->head);
+    free(self);
 }
 
-static const struct exchange_ops ops = {call_read, call_write, call_room, call_close};
+static const struct exchange_ops ops = {request_read, request_write, request_room, request_close};
 
-static bool prepare(struct backend_request *call, const struct inbound *inbound,
+static bool prepare(struct backend_request *self, const struct inbound *inbound,
                     struct request *request, struct error *error)
 {
-    struct backend_client arrival = {inbound->path, exchange_findings(request->exchange),
-                                     &inbound->peer};
-    backend_head(&call->head, request->fields, &arrival);
-    if (call->head.failed)
+    struct backend_client client = {inbound->path, exchange_findings(request->exchange),
+                                    &inbound->peer};
+    backend_head(&self->head, request->fields, &client);
+    if (self->head.failed)
         return fail_memory(error);
-    if (fields_check_size(buf_span(&call->head), error))
+    if (fields_check_size(buf_span(&self->head), error))
         return true;
     request->status = 431;
     return fail_within(error, "with the fields that a backend gets");
@@ -142,25 +133,25 @@ static bool prepare(struct backend_request *call, const struct inbound *inbound,
 enum io backend_open(const struct backend *backend, const struct inbound *inbound,
                      struct request *request, struct exchange **answer, struct error *error)
 {
-    struct backend_request *call = malloc(sizeof *call);
-    if (!call)
+    struct backend_request *self = malloc(sizeof *self);
+    if (!self)
         return fail_io_memory(error);
-    *call = (struct backend_request){
+    *self = (struct backend_request){
         .exchange.ops = &ops,
         .task.run = wake_owner,
         .timeout_ms = backend->timeout_ms,
         .kind = request_kind_of(&request->head),
     };
-    if (prepare(call, inbound, request, error)) {
-        call->exchange.lower = upstream_exchange(backend->upstream, inbound->settings->connect_ms,
+    if (prepare(self, inbound, request, error)) {
+        self->exchange.lower = upstream_exchange(backend->upstream, inbound->settings->connect_ms,
                                                  inbound_announced(inbound));
-        if (call->exchange.lower) {
+        if (self->exchange.lower) {
             request->patience_ms = backend->timeout_ms ? backend->timeout_ms : UINT32_MAX;
-            *answer = &call->exchange;
+            *answer = &self->exchange;
             return IO_OK;
         }
         fail_memory(error);
     }
-    call_close(&call->exchange, NULL);
+    request_close(&self->exchange, NULL);
     return IO_FAILED;
 }

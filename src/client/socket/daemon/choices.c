@@ -90,10 +90,7 @@ static int set_pem(struct choices *choices, const struct query *query, struct er
 
 bool choices_disable(const struct choices *choices, uint16_t suite)
 {
-    for (size_t i = 0; i < choices->disabled.count; i++)
-        if (choices->disabled.suites[i] == suite)
-            return true;
-    return false;
+    return numbers_hold(choices->disabled.suites, choices->disabled.count, suite);
 }
 
 static int disable(struct choices *choices, uint16_t suite, struct error *error)

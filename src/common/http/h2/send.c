@@ -180,13 +180,12 @@ static enum io submit_request(struct stream *stream, const struct part *part)
 static enum io submit_response(struct stream *stream, const struct part *part)
 {
     nghttp2_session *framer = stream->http2->framer;
-    struct span text;
-    uint64_t status;
-    if (!fields_find(part->payload, ":status", &text) || !span_to_number(text, &status))
+    unsigned status = status_of(part->payload);
+    if (!status)
         return IO_FAILED;
     struct wire_fields wire;
     http2_fields_to_wire(part->payload, &wire);
-    enum response_kind kind = response_kind_of(stream->request, (unsigned)status);
+    enum response_kind kind = response_kind_of(stream->request, status);
     if (kind == RESPONSE_INVALID)
         return IO_FAILED;
     int result;
@@ -195,7 +194,7 @@ static enum io submit_response(struct stream *stream, const struct part *part)
                                         wire.count, NULL);
     } else {
         if (stream->request == REQUEST_UPGRADE)
-            http2_upgrade_response_to_wire(&wire, (unsigned)status);
+            http2_upgrade_response_to_wire(&wire, status);
         if (kind == RESPONSE_BODILESS && !part->end)
             drop_body(stream);
         nghttp2_data_provider body = {.source.ptr = stream, .read_callback = on_want_data};

@@ -241,6 +241,16 @@ static void patrol(struct task *task)
     deadline_set(&forwarder->next_patrol, task, soonest);
 }
 
+static bool take_error(struct inbound_exchange *self)
+{
+    if (!self->answer)
+        return false;
+    const struct exchange *side = self->answer->error.check ? self->answer : self->request.exchange;
+    if (side->error.check)
+        self->error = side->error;
+    return side->error.check;
+}
+
 static void run(struct task *task)
 {
     struct inbound_exchange *self = CONTAINER_OF(task, struct inbound_exchange, task);
@@ -250,6 +260,8 @@ static void run(struct task *task)
         result = self->state == AWAITING_HEAD ? await_head(self)
                  : self->state == OPENING     ? open_answer(self)
                                               : forwarding_run(&self->forwarding, &self->error);
+    if (result != IO_FAILED && forwarder->ops->fails_at_once && take_error(self))
+        result = IO_FAILED;
     if (result == IO_WAIT && (result = check_progress(self)) == IO_WAIT)
         return;
     const struct error *why = result == IO_FAILED && !client_is_done(self) ? &self->error : NULL;

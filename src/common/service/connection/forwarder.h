@@ -69,6 +69,10 @@ struct forwarder_ops {
     /* Completes the report, and sends it where it goes. `answer` may be NULL. */
     void (*report)(struct forwarder *forwarder, const struct request *request,
                    const struct exchange *answer, struct report *report);
+
+    /* The exchange fails as soon as either side has an error, and does not wait for the other side
+     * to take what has arrived. For an owner that sets no `idle_ms`. */
+    bool fails_at_once;
 };
 
 /* Takes `exchange`, which from then on runs by itself. NULL is allowed.  */

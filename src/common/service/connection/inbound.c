@@ -211,16 +211,15 @@ static void report(const struct inbound *inbound, const struct path *path, uint6
     struct buf url = {0};
     if (inbound->name[0])
         url_start(&url, inbound->name);
-    struct report line = {
+    struct report line = {.sni = inbound->greeting && inbound->greeting->tls.sni[0]
+                                     ? inbound->greeting->tls.sni
+                                     : NULL,
+                          .certificate = inbound->greeting ? inbound->certificate : NULL,
+                          .url = buf_span(&url),
 
-        .sni =
-            inbound->greeting && inbound->greeting->tls.sni[0] ? inbound->greeting->tls.sni : NULL,
-        .certificate = inbound->greeting ? inbound->certificate : NULL,
-        .url = buf_span(&url),
-
-        .path = path,
-        .bytes = bytes,
-        .error = error};
+                          .path = path,
+                          .bytes = bytes,
+                          .error = error};
     count_and_log(inbound, line);
     buf_clear(&url);
 }

@@ -70,20 +70,13 @@ static bool is_made_of(uint16_t suite, struct parts parts, const struct suite_or
     return exchange && cipher && mac && has_version(order, suite_version(suite));
 }
 
-static bool holds(const struct suite_order *order, uint16_t suite)
-{
-    for (size_t i = 0; i < order->count; i++)
-        if (order->suites[i] == suite)
-            return true;
-    return false;
-}
-
 static bool stays_within(const struct suite_order *order, const struct parts *all,
                          const struct suite_order *allowed)
 {
     struct parts parts;
     for (uint16_t i = 0, suite; (suite = suite_at(i, &parts)); i++)
-        if (is_made_of(suite, parts, order, all) && !holds(allowed, suite))
+        if (is_made_of(suite, parts, order, all) &&
+            !numbers_hold(allowed->suites, allowed->count, suite))
             return false;
     return true;
 }

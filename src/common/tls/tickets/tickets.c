@@ -9,7 +9,6 @@
 #include "common/tls/tickets/tickets.h"
 
 enum {
-
     TICKETS_AFTER_FULL_HANDSHAKE = 2,
 };
 
