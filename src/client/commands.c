@@ -2,7 +2,6 @@
 
 #include "client/fetch/fetch.h"
 #include "client/local/commands.h"
-#include "client/local/proxy.h"
 #include "client/socket/daemon/daemon.h"
 #include "client/ui/policy_show.h"
 

@@ -146,14 +146,13 @@ static const struct handler *choose_handler(struct middlebox_connection *connect
     if (inbound->greeting->channel) {
         if (grant_covers(connection->middlebox->credential->identity->grant, inbound->name))
             return &relay_handler;
-        error_set(&inbound->error, CHECK_MIDDLEBOX_CERTIFICATE,
-                  "its certificate does not allow it to serve %s", inbound->name);
-        return NULL;
+        return fail_null(&inbound->error, CHECK_MIDDLEBOX_CERTIFICATE,
+                         "its certificate does not allow it to serve %s", inbound->name);
     }
     if (route->site || route->passes_stock_clients)
         return route->site ? &gateway_handler : &passthrough_handler;
-    error_set(&inbound->error, CHECK_VERDICT, "the route has no site-cert for a stock client");
-    return NULL;
+    return fail_null(&inbound->error, CHECK_VERDICT,
+                     "the route has no site-cert for a stock client");
 }
 
 static bool start_peeling(struct middlebox_connection *connection)

@@ -144,10 +144,7 @@ void connector_explain(struct connector *connector, const struct destination *de
 static bool approves(const void *context, const struct path *path, struct error *error)
 {
     const struct connect_plan *plan = context;
-    bool whole = path->layers.count == plan->layers.count;
-    return pins_check(&plan->user->pins, path, error) &&
-           (whole ? known_origins_learn : known_origins_check)(&plan->user->known, &plan->origin,
-                                                               path, error);
+    return effective_policy_approves(plan->effective, &plan->origin, path, error);
 }
 
 bool connector_plan(struct connector *connector, const struct destination *destination,
@@ -155,6 +152,9 @@ bool connector_plan(struct connector *connector, const struct destination *desti
 {
     const struct connect_settings *user = connector->user;
     const struct host_port *origin = &destination->origin;
+    const struct effective_policy *effective = effective_for(connector, destination, error);
+    if (!effective)
+        return false;
     *plan = (struct connect_plan){
         .settings =
             {
@@ -171,13 +171,9 @@ bool connector_plan(struct connector *connector, const struct destination *desti
         .origin = *origin,
         .policy = connector->policy,
         .layers = user->layers,
-        .user = user,
+        .effective = effective,
     };
-    const struct effective_policy *effective = effective_for(connector, destination, error);
-    if (!effective)
-        return false;
-    effective_policy_apply(effective, &plan->settings, &plan->policy, &plan->layers, origin,
-                           &plan->enforcement);
+    effective_policy_apply(effective, &plan->settings, &plan->policy, &plan->layers);
     if (destination->anonymous) {
         /* An outer layer is addressed to the same middlebox whatever the origin. */
         plan->policy.credential = NULL;

@@ -32,9 +32,8 @@ struct connect_plan {
     struct audit_policy policy;
     struct layers layers;
     struct forward_proxy proxy;
-    struct enforcement enforcement;
+    const struct effective_policy *effective;
     struct second_plan second;
-    const struct connect_settings *user;
 };
 
 /* The one step from options, tightened by the policy, to the settings of a connection. */

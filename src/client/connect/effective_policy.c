@@ -144,20 +144,9 @@ const struct demands *effective_policy_demands(const struct effective_policy *ef
     return &effective->demands;
 }
 
-/* The policy's known origins go before the user's, which could be the same file under
- * --accept-changes. */
-static bool enforce(const void *context, const struct path *path, struct error *error)
-{
-    const struct enforcement *enforcement = context;
-    return effective_policy_check(enforcement->effective, path, error) &&
-           effective_policy_remember(enforcement->effective, &enforcement->origin, path, error) &&
-           (!enforcement->approves || enforcement->approves(enforcement->context, path, error));
-}
-
 void effective_policy_apply(const struct effective_policy *effective,
                             struct opening_settings *settings, struct audit_policy *policy,
-                            struct layers *layers, const struct host_port *origin,
-                            struct enforcement *enforcement)
+                            struct layers *layers)
 {
     const struct demands *demands = &effective->demands;
     const struct opinion *first = effective->stores.first;
@@ -177,10 +166,6 @@ void effective_policy_apply(const struct effective_policy *effective,
     policy->also_required = effective->required;
     policy->also_required_count = effective->required_count;
     *layers = effective->layers;
-
-    *enforcement = (struct enforcement){effective, *origin, settings->approves, settings->context};
-    settings->approves = enforce;
-    settings->context = enforcement;
 }
 
 void effective_policy_apply_second(const struct effective_policy *effective,

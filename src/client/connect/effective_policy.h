@@ -21,23 +21,18 @@ void effective_policies_free(struct effective_policy *kept); /* NULL is allowed 
 
 const struct demands *effective_policy_demands(const struct effective_policy *effective);
 
-/* The context of the hooks that effective_policy_apply() installs. It has to outlive the opening.
- */
-struct enforcement {
-    const struct effective_policy *effective;
-    struct host_port origin;
-    bool (*approves)(const void *context, const struct path *path, struct error *error);
-    const void *context;
-};
-
-/* Tightens `settings`, and the `policy` and `layers` that they point to. An `approves` hook that is
- * set already runs after the effective policy's own, which judges the path's verdict, parties,
- * anchors and parameters whatever the settings say. A later change has to keep that hook, the
- * layers and the flags. */
+/* Tightens `settings`, and the `policy` and `layers` that they point to. Their `approves` has to
+ * ask effective_policy_approves(). A later change has to keep that, the layers and the flags. */
 void effective_policy_apply(const struct effective_policy *effective,
                             struct opening_settings *settings, struct audit_policy *policy,
-                            struct layers *layers, const struct host_port *origin,
-                            struct enforcement *enforcement);
+                            struct layers *layers);
+
+/* Judges the path's verdict, parties, anchors and parameters, whatever the settings say, and then
+ * holds it to the pins and known origins. It is asked before the inner layers are built, and after,
+ * when it may write to the known origins. */
+MUST_CHECK bool effective_policy_approves(const struct effective_policy *effective,
+                                          const struct host_port *origin, const struct path *path,
+                                          struct error *error);
 
 /* Call it last. Attaches the policy's second path, if it names one, and holds any second path to
  * the rules on anchors and parameters. */

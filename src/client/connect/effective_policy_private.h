@@ -26,15 +26,6 @@ struct effective_policy {
     size_t required_count;
 };
 
-/* Holds the path to each rule. It is asked before the inner layers are built, and after. */
-MUST_CHECK bool effective_policy_check(const struct effective_policy *effective,
-                                       const struct path *path, struct error *error);
-
-/* The same for a second path, which carries no content. */
+/* As effective_policy_approves(), for a second path, which carries no content. */
 MUST_CHECK bool effective_policy_check_second(const void *context, const struct path *path,
                                               struct error *error);
-
-/* Holds a path that has passed to the policy's known origins, and may write to them. */
-MUST_CHECK bool effective_policy_remember(const struct effective_policy *effective,
-                                          const struct host_port *origin, const struct path *path,
-                                          struct error *error);

@@ -71,8 +71,8 @@ static bool check_depth(const struct effective_policy *effective, const struct r
     return rule_cite(rule, error);
 }
 
-bool effective_policy_check(const struct effective_policy *effective, const struct path *path,
-                            struct error *error)
+static bool check_rules(const struct effective_policy *effective, const struct path *path,
+                        struct error *error)
 {
     const struct demands *demands = &effective->demands;
     if (!check_verdict(demands, path, error) ||
@@ -124,19 +124,25 @@ static bool consult_known(const struct effective_policy *effective, const struct
     return true;
 }
 
-bool effective_policy_remember(const struct effective_policy *effective,
+/* The policy's known origins go before the user's, which could be the same file under
+ * --accept-changes. Nothing is learned of a path that a later check or an inner layer may yet
+ * refuse. */
+bool effective_policy_approves(const struct effective_policy *effective,
                                const struct host_port *origin, const struct path *path,
                                struct error *error)
 {
     const struct connect_settings *user = effective->user;
-    if (!demands_on(&effective->demands, RULE_KNOWN_ORIGINS))
-        return true;
-    /* Nothing is learned of a path that a later check or an inner layer may yet refuse. */
-    return consult_known(effective, origin, path, false, error) &&
-           pins_check(&user->pins, path, error) &&
-           known_origins_check(&user->known, origin, path, error) &&
-           (path->layers.count < effective->layers.count ||
-            consult_known(effective, origin, path, true, error));
+    if (!check_rules(effective, path, error) ||
+        !consult_known(effective, origin, path, false, error) ||
+        !pins_check(&user->pins, path, error))
+        return false;
+    if (path->layers.count < effective->layers.count)
+        return known_origins_check(&user->known, origin, path, error);
+    if (demands_on(&effective->demands, RULE_KNOWN_ORIGINS) &&
+        !(known_origins_check(&user->known, origin, path, error) &&
+          consult_known(effective, origin, path, true, error)))
+        return false;
+    return known_origins_learn(&user->known, origin, path, error);
 }
 
 static const struct rule *against_ending(const struct demands *demands, const struct path *path)

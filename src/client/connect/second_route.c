@@ -22,7 +22,6 @@ void second_plan_attach(struct second_plan *second, const struct second_route *r
         .tls = first->tls,
         .policy = &second->policy,
         .layers = &second->layers,
-
     };
     second->settings.first_hop.interface = route->interface;
     if (proxy) {

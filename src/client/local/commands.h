@@ -1,4 +1,5 @@
-/* The commands that carry tunnels. Each runs on the open loop and returns the exit status. */
+/* The commands that serve local programs until a signal. Each runs on the open loop and returns the
+ * exit status. */
 #pragma once
 
 #include "client/cli/options.h"
@@ -6,3 +7,4 @@
 int forward_run(const struct options *options);
 int socks_run(const struct options *options);
 int tun_run(const struct options *options);
+int proxy_run(const struct options *options);

@@ -1,17 +1,11 @@
 #include "client/local/local.h"
 
-#include <signal.h>
 #include <stdarg.h>
 #include <sys/resource.h>
 
 #include "client/ui/failure.h"
 #include "common/net/listener.h"
 #include "common/net/socket.h"
-
-static const int stop_signals[] = {SIGTERM, SIGINT};
-
-/* Static, because closing a handle ends only in a later turn of the loop. */
-static uv_signal_t signals[COUNT_OF(stop_signals)];
 
 void local_join(struct local *local, struct resident *resident, void (*drop)(struct resident *))
 {
@@ -96,20 +90,6 @@ static void on_signal(uv_signal_t *handle, int number)
     loop_stop();
 }
 
-static bool catch_signals(struct error *error)
-{
-    for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        int result = uv_signal_init(loop_uv(), &signals[i]);
-        if (result == 0) {
-            signals[i].data = signals;
-            result = uv_signal_start(&signals[i], on_signal, stop_signals[i]);
-        }
-        if (result < 0)
-            return fail(error, CHECK_INTERNAL, "cannot catch signals: %s", uv_strerror(result));
-    }
-    return true;
-}
-
 static void draw_path(void *context, const struct path *path, const struct error *error)
 {
     const struct local *local = context;
@@ -131,14 +111,16 @@ static bool start(struct local *local, struct error *error)
     struct destination destination = {.origin = local->url.origin};
     if (!connector_plan(local->connector, &destination, &local->plan, error))
         return false;
+    local->plan.settings.raw = command->has_one_target;
     local->pool = pool_entry_new(&(struct pool_settings){
         .opener = &local->plan.settings,
         .backs_off = true,
         .opened = options->verbose && !command->draws_exchanges ? draw_path : NULL,
         .context = local,
     });
-    return (local->pool || fail_memory(error)) && catch_signals(error) &&
-           (!command->start || command->start(local, &local->plan.settings, error)) &&
+    return (local->pool || fail_memory(error)) &&
+           loop_catch_signals(false, on_signal, NULL, error) &&
+           (!command->start || command->start(local, error)) &&
            (!command->accept || start_listening(local, error));
 }
 
@@ -159,9 +141,6 @@ static void stop(struct local *local)
     reporter_close(&local->reporter);
     url_clear(&local->url);
     task_cancel(&local->task);
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        if (signals[i].data)
-            uv_close((uv_handle_t *)&signals[i], NULL);
 }
 
 int local_run(const struct options *options, const struct local_command *command)

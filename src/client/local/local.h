@@ -7,7 +7,8 @@
 #include "common/net/url.h"
 #include "common/service/connection/forwarder.h"
 
-/* A command may use `options`, `url`, `pool`, `forwarder` and `stopping`. The rest is private. */
+/* A command may use `options`, `command`, `url`, `pool`, `forwarder` and `stopping`. The rest is
+ * private. */
 struct local {
     const struct options *options;
     struct url url;
@@ -34,12 +35,15 @@ struct local_command {
     const struct forwarder_ops *ops;
     const char *stopped; /* the error of the exchanges that are under way at the end */
 
-    /* Optional. Runs before anything listens or connects, and may adjust `settings`. */
-    bool (*start)(struct local *local, struct opening_settings *settings, struct error *error);
+    /* Optional. Runs before anything listens or connects. */
+    bool (*start)(struct local *local, struct error *error);
 
     /* Takes a local connection. If it is NULL, nothing listens. */
     void (*accept)(struct local *local, struct pipe *pipe);
 
+    /* For a command whose tunnels all have one target. A stock server may then speak no HTTP, and
+     * on an audited path data need not wait for the answer. */
+    bool has_one_target;
     bool draws_exchanges; /* under -v, so each new path need not be drawn */
 };
 

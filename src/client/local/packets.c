@@ -141,9 +141,8 @@ static void drop(struct resident *resident)
     close(packets->tun.fd);
 }
 
-static bool start(struct local *local, struct opening_settings *settings, struct error *error)
+static bool start(struct local *local, struct error *error)
 {
-    (void)settings;
     static const struct exchange_ops ops = {packets_read, packets_write, packets_room,
                                             packets_close};
     struct cidr address;

@@ -1,7 +1,7 @@
-#include "client/local/proxy.h"
-
+/* `proxy`: plain HTTP/1.1 and HTTP/2 from local programs, verified to one origin. */
 #include <stdlib.h>
 
+#include "client/local/commands.h"
 #include "client/local/local.h"
 #include "client/local/proxy_admission.h"
 #include "common/http/h1/http1.h"
@@ -137,9 +137,8 @@ static void accept_caller(struct local *local, struct pipe *pipe)
     pipe_watch(pipe, &caller->task);
 }
 
-static bool check_url(struct local *local, struct opening_settings *settings, struct error *error)
+static bool check_url(struct local *local, struct error *error)
 {
-    (void)settings;
     return span_is(local->url.target, "/") ||
            fail(error, CHECK_CONFIG, "proxy serves a whole origin; leave %.*s out of the URL",
                 SPAN_ARGS(local->url.target));

@@ -33,9 +33,8 @@ static enum io negotiate(struct socks_client *client, struct error *error)
         if (result != IO_WAIT)
             return result;
 
-        result = pipe_fill(client->pipe, &client->input, SOCKS_MESSAGE_MAX);
-        if (result == IO_FAILED)
-            *error = client->pipe->error;
+        result = io_outcome(pipe_fill(client->pipe, &client->input, SOCKS_MESSAGE_MAX),
+                            &client->pipe->error, error);
         if (result == IO_WAIT && client->deadline.passed)
             return fail_io(error, CHECK_TIMEOUT, "a SOCKS client named no target within %d s",
                            SOCKS_HANDSHAKE_MS / 1000);
@@ -133,21 +132,13 @@ static void accept_forward(struct local *local, struct pipe *pipe)
     forwarder_start(&local->forwarder, raw_request(pipe, &local->options->to));
 }
 
-static bool start_forward(struct local *local, struct opening_settings *settings,
-                          struct error *error)
-{
-    (void)local, (void)error;
-    settings->raw = true;
-    return true;
-}
-
 int forward_run(const struct options *options)
 {
     static const struct forwarder_ops ops = {
-        .open = tunnel_stream_open_early, .report = tunnel_stream_report, .fails_at_once = true};
+        .open = tunnel_stream_open, .report = tunnel_stream_report, .fails_at_once = true};
     static const struct local_command command = {.ops = &ops,
                                                  .stopped = "the client was stopped",
-                                                 .start = start_forward,
+                                                 .has_one_target = true,
                                                  .accept = accept_forward};
     return local_run(options, &command);
 }

@@ -59,18 +59,10 @@ enum io tunnel_stream_open(struct forwarder *forwarder, struct request *request,
         free(stream);
         return fail_io_memory(error);
     }
-    *stream = (struct tunnel_stream){.exchange = {.ops = &ops, .lower = lower}};
+    *stream = (struct tunnel_stream){.exchange = {.ops = &ops, .lower = lower},
+                                     .sends_early = local_of(forwarder)->command->has_one_target};
     *answer = &stream->exchange;
     return IO_OK;
-}
-
-enum io tunnel_stream_open_early(struct forwarder *forwarder, struct request *request,
-                                 struct exchange **answer, struct error *error)
-{
-    enum io result = tunnel_stream_open(forwarder, request, answer, error);
-    if (result == IO_OK)
-        tunnel_stream_of(*answer)->sends_early = true;
-    return result;
 }
 
 unsigned tunnel_stream_status(const struct exchange *answer)

@@ -4,12 +4,9 @@
 
 #include "client/local/local.h"
 
-/* An `open`. Any answer but 2xx fails the exchange with CHECK_STATUS. Data waits for the answer;
- * with `tunnel_stream_open_early`, only on a path that is not audited. */
+/* An `open`. Any answer but 2xx fails the exchange with CHECK_STATUS. */
 enum io tunnel_stream_open(struct forwarder *forwarder, struct request *request,
                            struct exchange **answer, struct error *error);
-enum io tunnel_stream_open_early(struct forwarder *forwarder, struct request *request,
-                                 struct exchange **answer, struct error *error);
 
 /* The status of the answer, or 0 if none has come. `answer` may be NULL. */
 unsigned tunnel_stream_status(const struct exchange *answer);

@@ -90,7 +90,9 @@ static inline bool fail_memory(struct error *error)
     return fail(error, CHECK_INTERNAL, "out of memory");
 }
 
-/* The same for a function that returns a pointer. */
+/* The same two for a function that returns a pointer. */
+#define fail_null(...) (error_set(__VA_ARGS__), NULL)
+
 static inline void *fail_memory_null(struct error *error)
 {
     fail_memory(error);

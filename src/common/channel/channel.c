@@ -32,9 +32,7 @@ void channel_release(struct channel *channel)
 /* Passes on an answer of the carrier. */
 static enum io carried(struct session *session, enum io io)
 {
-    if (io == IO_FAILED)
-        session->error = session->lower->error;
-    return io;
+    return io_outcome(io, &session->lower->error, &session->error);
 }
 
 static enum io wrap(struct channel *channel, struct exchange *stream, uint64_t number,

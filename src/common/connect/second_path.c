@@ -74,9 +74,8 @@ static bool is_meddled_with(const struct findings *findings)
 static enum io read_answer(struct second_path *second, const struct transcript *expected)
 {
     struct part part;
-    enum io result = exchange_read(second->exchange, &part);
-    if (result == IO_FAILED)
-        second->error = second->exchange->error;
+    enum io result = io_outcome(exchange_read(second->exchange, &part), &second->exchange->error,
+                                &second->error);
     if (result != IO_OK)
         return result;
     struct span answer;

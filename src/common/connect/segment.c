@@ -39,10 +39,7 @@ bool segment_start(struct segment *segment, const struct segment_settings *setti
 
 static enum io handshake(struct pipe *pipe, struct error *error)
 {
-    enum io result = tls_handshake(pipe);
-    if (result == IO_FAILED)
-        *error = pipe->error;
-    return result;
+    return io_outcome(tls_handshake(pipe), &pipe->error, error);
 }
 
 static enum io dial(struct segment *segment, struct error *error)

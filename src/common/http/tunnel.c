@@ -37,9 +37,7 @@ static void pass_wake(struct task *task)
 
 static enum io outcome(struct tunnel *tunnel, enum io result)
 {
-    if (result == IO_FAILED)
-        tunnel->pipe.error = tunnel->exchange->error;
-    return result;
+    return io_outcome(result, &tunnel->exchange->error, &tunnel->pipe.error);
 }
 
 static enum io refuse_answer(const char *name, unsigned status, struct error *error)
@@ -53,9 +51,7 @@ enum io tunnel_read_answer(struct exchange *exchange, struct part *part, unsigne
 {
     struct head head = {0};
     while (head.status < 200) {
-        enum io result = exchange_read(exchange, part);
-        if (result == IO_FAILED)
-            *error = exchange->error;
+        enum io result = io_outcome(exchange_read(exchange, part), &exchange->error, error);
         if (result != IO_OK)
             return result;
         if (!head_parse(part->payload, DIRECTION_RESPONSE, &head, error))

@@ -208,10 +208,7 @@ static enum io poll_where(struct dial *dial, struct pipe **pipe, struct error *e
         dial->lookup = NULL;
         alternate_families(dial->addresses, dial->count);
     }
-    enum io result = race(dial, pipe);
-    if (result == IO_FAILED)
-        *error = dial->error;
-    return result;
+    return io_outcome(race(dial, pipe), &dial->error, error);
 }
 
 enum io dial_poll(struct dial *dial, struct pipe **pipe, struct error *error)

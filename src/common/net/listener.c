@@ -92,11 +92,11 @@ struct listener *listener_adopt(int fd, union address *address, struct task *own
         listening && socket_tune(fd) && fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 &&
         getsockname(fd, &address->any, &(socklen_t){sizeof *address}) == 0)
         return watch_socket(fd, owner, error);
-    error_set(error, CHECK_CONFIG,
-              "inherited descriptor %d is not a listening TCP socket; use ListenStream= with a "
-              "port, and Accept=no",
-              fd);
-    return NULL;
+    return fail_null(
+        error, CHECK_CONFIG,
+        "inherited descriptor %d is not a listening TCP socket; use ListenStream= with a "
+        "port, and Accept=no",
+        fd);
 }
 
 void listener_look_again(struct listener *listener)

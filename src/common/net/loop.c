@@ -19,6 +19,8 @@ static _Thread_local struct {
     struct list sharing; /* those that have yet to pass */
     bool has_conduit;
     int conduit[2];
+    uv_signal_t signals[3];
+    size_t signal_count;
 } loop;
 
 static void run_tasks(uv_idle_t *idle)
@@ -60,8 +62,29 @@ static void drop_residents(void)
     }
 }
 
+bool loop_catch_signals(bool hang_up, uv_signal_cb handler, void *context, struct error *error)
+{
+    const int numbers[] = {SIGTERM, SIGINT, hang_up ? SIGHUP : 0, 0};
+    for (const int *number = numbers; *number; number++) {
+        uv_signal_t *handle = &loop.signals[loop.signal_count];
+        int result = uv_signal_init(&loop.uv, handle);
+        loop.signal_count += result == 0;
+        handle->data = context;
+        if (result < 0 || (result = uv_signal_start(handle, handler, *number)) < 0)
+            return fail(error, CHECK_INTERNAL, "cannot catch signals: %s", uv_strerror(result));
+    }
+    return true;
+}
+
 void loop_close(void)
 {
+    while (loop.signal_count) {
+        uv_signal_t *handle = &loop.signals[--loop.signal_count];
+        int number = handle->signum;
+        uv_close((uv_handle_t *)handle, NULL);
+        signal(number, SIG_IGN);
+    }
+
     do
         drop_residents();
     while (uv_run(&loop.uv, UV_RUN_ONCE) || list_first(&loop.residents));

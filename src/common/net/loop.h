@@ -23,6 +23,14 @@ enum io {
 #define fail_io(...) (error_set(__VA_ARGS__), IO_FAILED)
 #define fail_io_memory(error) (fail_memory(error), IO_FAILED)
 
+/* Returns `result`, and after IO_FAILED copies the error of the object that gave it. */
+static inline enum io io_outcome(enum io result, const struct error *cause, struct error *error)
+{
+    if (result == IO_FAILED)
+        *error = *cause;
+    return result;
+}
+
 MUST_CHECK bool loop_open(struct error *error);
 
 /* Returns after loop_stop(), or when nothing is left to wait for. */
@@ -33,6 +41,12 @@ void loop_stop(void);
 void loop_close(void);
 
 uv_loop_t *loop_uv(void);
+
+/* For the main thread: `handler` runs on the loop for SIGTERM, SIGINT and, with `hang_up`, SIGHUP,
+ * and its handle's data is `context`. From loop_close() on they are ignored, so that one more
+ * cannot spoil the exit status. */
+MUST_CHECK bool loop_catch_signals(bool hang_up, uv_signal_cb handler, void *context,
+                                   struct error *error);
 
 /* The two ends of this thread's kernel pipe, made on first use; NULL if that fails. Leave it empty,
  * or drop it. */

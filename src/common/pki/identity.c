@@ -117,10 +117,8 @@ static bool read_leaf(struct identity *identity, enum check check, struct error 
 
 struct identity *identity_parse(struct span chain, enum check check, struct error *error)
 {
-    if (!chain.data || chain.len == 0) {
-        error_set(error, check, "no certificate was presented");
-        return NULL;
-    }
+    if (!chain.data || chain.len == 0)
+        return fail_null(error, check, "no certificate was presented");
     if (!check_framing(chain, check, error))
         return NULL;
     struct identity *identity = cache_find(&parsed, chain, 0);

@@ -25,10 +25,8 @@ bool staple_is_demanded(const X509 *certificate)
 
 static OCSP_BASICRESP *decode(struct span staple, enum check check, struct error *error)
 {
-    if (staple.len > STAPLE_MAX) {
-        error_set(error, check, "is longer than %d bytes", STAPLE_MAX);
-        return NULL;
-    }
+    if (staple.len > STAPLE_MAX)
+        return fail_null(error, check, "is longer than %d bytes", STAPLE_MAX);
     const uint8_t *end = staple.data;
     OCSP_RESPONSE *response = d2i_OCSP_RESPONSE(NULL, &end, (long)staple.len);
     bool whole = response && end == staple.data + staple.len;
@@ -75,8 +73,7 @@ static OCSP_SINGLERESP *find_answer(OCSP_BASICRESP *response, const X509 *leaf, 
     for (int i = 0; i < OCSP_resp_count(response); i++)
         if (is_about(OCSP_resp_get0(response, i), leaf, issuer))
             return OCSP_resp_get0(response, i);
-    error_set(error, check, "is for another certificate");
-    return NULL;
+    return fail_null(error, check, "is for another certificate");
 }
 
 static bool has_signed(X509 *issuer, X509 *leaf)

@@ -266,10 +266,7 @@ static enum io tls_room(struct pipe *pipe)
         return IO_FAILED;
     if (buf_len(&tls_of(pipe)->held_output))
         return IO_WAIT;
-    enum io result = pipe_room(pipe->lower);
-    if (result == IO_FAILED)
-        pipe->error = pipe->lower->error;
-    return result;
+    return io_outcome(pipe_room(pipe->lower), &pipe->lower->error, &pipe->error);
 }
 
 static void tls_shutdown(struct pipe *pipe)

@@ -257,11 +257,10 @@ struct pipe *network_join(struct network *network, const union address *address,
 {
     char text[ADDRESS_TEXT_SIZE];
     if (!cidr_contains(&network->address, address) ||
-        address_equal(&network->address.address, address)) {
-        error_set(error, CHECK_ROUTE, "%s is the server's own address, or outside its prefix",
-                  address_host_text(address, text));
-        return NULL;
-    }
+        address_equal(&network->address.address, address))
+        return fail_null(error, CHECK_ROUTE,
+                         "%s is the server's own address, or outside its prefix",
+                         address_host_text(address, text));
     struct network_member *member = calloc(1, sizeof *member);
     if (!member || uv_async_init(loop_uv(), &member->bell, on_bell) < 0) {
         free(member);

@@ -160,9 +160,7 @@ static enum io greet(struct tls_socket *socket)
 static enum io shake_hands(struct tls_socket *socket)
 {
     struct pipe *pipe = socket->relay.pipes[PEER];
-    enum io result = tls_handshake(pipe);
-    if (result == IO_FAILED)
-        socket->error = pipe->error;
+    enum io result = io_outcome(tls_handshake(pipe), &pipe->error, &socket->error);
     if (result != IO_OK)
         return result;
     const struct choices *choices = socket->choices;
@@ -190,9 +188,8 @@ static enum io offer(struct tls_socket *socket)
     if (socket->listener) {
         struct pipe *control = socket->listener->relay.pipes[PROGRAM];
         struct span peer = span_of(&socket->status.peer, sizeof socket->status.peer);
-        enum io result = app_pipe_pass(control, peer, socket->offered);
-        if (result == IO_FAILED)
-            socket->error = control->error;
+        enum io result = io_outcome(app_pipe_pass(control, peer, socket->offered), &control->error,
+                                    &socket->error);
         if (result != IO_OK)
             return result;
         leave_listener(socket);

@@ -180,9 +180,7 @@ static enum io await_session(struct tls_socket *socket)
 static enum io await_tunnel(struct tls_socket *socket)
 {
     struct pipe *pipe = socket->relay.pipes[PEER];
-    enum io result = tunnel_opened(pipe, NULL);
-    if (result == IO_FAILED)
-        socket->error = pipe->error;
+    enum io result = io_outcome(tunnel_opened(pipe, NULL), &pipe->error, &socket->error);
     if (result == IO_OK)
         tls_socket_join(socket);
     return result;

@@ -126,10 +126,8 @@ static bool start(struct control_socket *control, struct error *error)
 static struct user *user_of(struct control_socket *control, int line, struct error *error)
 {
     struct ucred peer;
-    if (getsockopt(line, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0) {
-        error_set(error, CHECK_INTERNAL, "cannot identify a caller: %s", strerror(errno));
-        return NULL;
-    }
+    if (getsockopt(line, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
+        return fail_null(error, CHECK_INTERNAL, "cannot identify a caller: %s", strerror(errno));
     for (size_t i = 0; i < control->user_count; i++) {
         if (control->users[i]->uid != peer.uid)
             continue;
@@ -139,11 +137,9 @@ static struct user *user_of(struct control_socket *control, int line, struct err
         control->users[i] = control->users[--control->user_count];
         break;
     }
-    if (control->user_count == USERS_MAX) {
-        error_set(error, CHECK_LIMIT, "user %u is refused: %d users have called", peer.uid,
-                  USERS_MAX);
-        return NULL;
-    }
+    if (control->user_count == USERS_MAX)
+        return fail_null(error, CHECK_LIMIT, "user %u is refused: %d users have called", peer.uid,
+                         USERS_MAX);
     struct user *user = user_start(&control->daemon, peer.uid, error);
     if (user)
         control->users[control->user_count++] = user;

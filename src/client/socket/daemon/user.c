@@ -139,11 +139,9 @@ struct tls_context *user_context(struct user *user, const struct tls_policy *pol
     for (; i < USER_CONTEXTS_MAX && user->contexts[i]; i++)
         if (same_policy(tls_context_policy(user->contexts[i]), policy))
             return user->contexts[i];
-    if (i == USER_CONTEXTS_MAX) {
-        error_set(error, CHECK_LIMIT, "this user has used %d different sets of suites",
-                  USER_CONTEXTS_MAX);
-        return NULL;
-    }
+    if (i == USER_CONTEXTS_MAX)
+        return fail_null(error, CHECK_LIMIT, "this user has used %d different sets of suites",
+                         USER_CONTEXTS_MAX);
     struct tls_context *context = tls_context_client(policy, error);
     if (context && (tls_context_keep_tickets(context) || fail_memory(error)))
         return user->contexts[i] = context;

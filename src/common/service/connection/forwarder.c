@@ -94,9 +94,8 @@ static enum io note_own_response(struct inbound_exchange *self)
 static enum io await_head(struct inbound_exchange *self)
 {
     struct request *request = &self->request;
-    enum io result = exchange_read(request->exchange, &self->first);
-    if (result == IO_FAILED)
-        self->error = request->exchange->error;
+    enum io result = io_outcome(exchange_read(request->exchange, &self->first),
+                                &request->exchange->error, &self->error);
     if (result != IO_OK)
         return result == IO_END ? note_own_response(self) : result;
     if (!take_head(self, self->first.payload))

@@ -99,9 +99,8 @@ bool inbound_answer(struct inbound *inbound, struct tls_context *context, unsign
 
 enum io inbound_handshake(struct inbound *inbound)
 {
-    enum io result = tls_handshake(inbound->pipe);
-    if (result == IO_FAILED)
-        inbound->error = inbound->pipe->error;
+    enum io result =
+        io_outcome(tls_handshake(inbound->pipe), &inbound->pipe->error, &inbound->error);
     if (result == IO_OK && tls_facts(inbound->pipe)->early)
         inbound->early_pipe = inbound->pipe;
     if (result == IO_OK && inbound->phase == ACCEPT_TLS &&

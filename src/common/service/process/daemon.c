@@ -15,8 +15,6 @@ enum {
     DRAIN_POLL_MS = 10
 };
 
-static const int signals[] = {SIGTERM, SIGINT, SIGHUP};
-
 enum daemon_state {
     SERVING,
     DELAYING, /* unhealthy, and still accepting */
@@ -33,8 +31,6 @@ struct daemon {
     struct loader loader;
     struct task task, sweep;
     struct deadline deadline, poll, next_sweep;
-    uv_signal_t signals[COUNT_OF(signals)];
-    size_t signal_count;
 };
 
 /* ---- Configurations ---- */
@@ -166,29 +162,14 @@ static void on_signal(uv_signal_t *handle, int number)
 
 /* ---- Life ---- */
 
-static bool catch_signals(struct daemon *daemon, struct error *error)
-{
-    for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        int result = uv_signal_init(loop_uv(), &daemon->signals[i]);
-        if (result == 0) {
-            daemon->signal_count++;
-            daemon->signals[i].data = daemon;
-            result = uv_signal_start(&daemon->signals[i], on_signal, signals[i]);
-        }
-        if (result < 0)
-            return fail(error, CHECK_INTERNAL, "cannot catch signals: %s", uv_strerror(result));
-    }
-    return true;
-}
-
 static bool start(struct daemon *daemon, const struct service *service, struct error *error)
 {
     const struct setup *setup = daemon->setup;
     struct task *deal = &daemon->acceptor.task;
     struct listeners inherited = {0}, listeners;
     acceptor_init(&daemon->acceptor, &daemon->facts);
-    if (!catch_signals(daemon, error) || !setup_start(service, setup, error) ||
-        !listeners_inherit(&inherited, deal, error) ||
+    if (!loop_catch_signals(true, on_signal, daemon, error) ||
+        !setup_start(service, setup, error) || !listeners_inherit(&inherited, deal, error) ||
         !listeners_prepare(&inherited, setup, deal, &listeners, error)) {
         listeners_close_except(&inherited, &daemon->acceptor.listeners);
         return false;
@@ -215,10 +196,6 @@ static void stop(struct daemon *daemon)
     task_cancel(&daemon->task);
     task_cancel(&daemon->sweep);
     acceptor_stop(&daemon->acceptor);
-    for (size_t i = 0; i < daemon->signal_count; i++)
-        uv_close((uv_handle_t *)&daemon->signals[i], NULL);
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        signal(signals[i], SIG_IGN); /* one more must not spoil the exit status */
 }
 
 static void prepare_process(void)

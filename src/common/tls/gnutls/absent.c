@@ -3,8 +3,8 @@
 
 const struct engine *engine_gnutls(struct error *error)
 {
-    error_set(error, CHECK_CONFIG,
-              "this build has no GnuTLS; install its headers (libgnutls28-dev) and build with "
-              "-DHOPSEAL_GNUTLS=ON");
-    return NULL;
+    return fail_null(
+        error, CHECK_CONFIG,
+        "this build has no GnuTLS; install its headers (libgnutls28-dev) and build with "
+        "-DHOPSEAL_GNUTLS=ON");
 }

@@ -149,9 +149,7 @@ static enum io build_one(struct layer_stack *stack, bool connecting, struct erro
             return result;
         stack->started = true;
     }
-    enum io result = tls_handshake(stack->pipe);
-    if (result == IO_FAILED)
-        *error = stack->pipe->error;
+    enum io result = io_outcome(tls_handshake(stack->pipe), &stack->pipe->error, error);
     if (result != IO_OK)
         return result;
     if (!note_layer(stack, connecting, error))
