@@ -4,7 +4,7 @@ import pytest
 from harness import BUILD, HELLO, ORIGIN, Authority, free_port, run
 from nesting import fetch_with, server_with
 from origins import Origin, gateway
-from refusals import assert_refused
+from refusals import assert_logged, assert_refused
 
 GATEWAY = "gateway.test"
 ALLOW = ["request-header:*", "response-header:*", "request-body", "response-body", "respond"]
@@ -87,8 +87,10 @@ def test_a_gateway_declares_its_answers(world):
 def test_a_gateways_own_502_is_an_answer(world):
     with Origin(world.ca.server()) as origin:
         origin.script["/broken"] = b"not HTTP\r\n\r\n"
-        result = world.fetch(gateway(world, origin), "/broken", "--allow-partial")
+        before = gateway(world, origin)
+        result = world.fetch(before, "/broken", "--allow-partial")
     assert (result.report["status"], result.report["answered_by"]) == (502, GATEWAY)
+    assert_logged(before, "protocol", "malformed HTTP/1.1 response", status=502)
 
 
 def test_a_change_to_an_upload_is_declared_to_the_client(world):
@@ -117,6 +119,7 @@ def test_what_is_cut_off_before_its_declaration_is_not_known(world):
         before = gateway(world, origin, ALLOW, filters=[redact("response")])
         result = world.fetch(before, "/", "--allow-partial", "-v")
     assert (result.code, result.report["undeclared"]) == (18, [GATEWAY])
+    assert result.error["check"] == "truncated"
     assert "not known" in drawn(result)
 
 
@@ -129,6 +132,7 @@ def test_a_part_that_a_gateway_may_have_rewritten_is_not_resumed(world, rewrites
         keys = {"allow": ALLOW, "filters": [redact("response")]} if rewrites else {}
         result = world.fetch(gateway(world, origin, **keys), "/", "--allow-partial", "-o", "got")
     assert (result.code, (world.folder / "got.part").exists()) == (18, True)
+    assert_refused(result, "truncated")
     assert (world.folder / "got.part.resume").exists() != rewrites
 
 
@@ -280,7 +284,7 @@ def test_an_answer_to_the_tunnel_of_inner_layers_is_reported(world):
         "waf.test request via add hearsay",
         "waf.test response via add",
     ]
-    assert "fw.test refused the tunnel with 403" in result.err
+    assert_refused(result, "status", "fw.test refused the tunnel with 403")
 
 
 def test_forward_reports_a_change_under_inner_layers(world, app):
@@ -313,3 +317,5 @@ def test_a_client_that_dies_in_its_layers_is_a_failure(world):
     assert run("curl", "-sS", f"http://{proxy}/hello.txt").stdout == HELLO
     proxy.kill()
     assert waf.reports()[0]["verdict"] == "failed"
+    # A killed process's socket ends with a reset if it had bytes left to read.
+    assert waf.reports()[0]["error"]["check"] in ("truncated", "connection")

@@ -61,7 +61,9 @@ def test_a_redirect_within_the_origin_is_followed(world, method):
     waf = blocking(world, world.server(), status=307, location="/hello.txt")
     result = world.fetch(waf, "/old", "-fL", *method)
     assert (result.code, statuses(result), result.err.count(TOLD)) == (0, [307, 200], 1)
-    assert world.fetch(waf, "/old", "-f", *method).code == 22
+    result = world.fetch(waf, "/old", "-f", *method)
+    assert (result.code, result.error["check"]) == (22, "status")
+    assert "307, and is from waf.test" in result.err
 
 
 @pytest.mark.parametrize("status", [303, 307])
@@ -71,7 +73,7 @@ def test_a_redirect_is_followed_only_for_get_and_head(world, app, status, method
     result = world.fetch(waf, "/old", "-L", "--follow-middlebox", *method)
     assert (result.code, statuses(result)) == (0, [status])
     assert "only for GET and HEAD" in result.err
-    assert world.fetch(waf, "/old", "-fL", *method).code == 22
+    assert_refused(world.fetch(waf, "/old", "-fL", *method), "status", "only for GET and HEAD")
     assert not app.seen
 
 
@@ -81,7 +83,7 @@ def test_a_redirect_to_another_origin_needs_consent(world, target):
     waf = blocking(world, server, location=f"https://{target}/hello.txt")
     result = world.fetch(waf, "/old", "-fL")
     assert (result.code, statuses(result)) == (22, [302])
-    assert "only with --follow-middlebox" in result.err
+    assert_refused(result, "status", "only with --follow-middlebox")
     result = world.fetch(waf, "/old", "-fL", "--follow-middlebox")
     assert (result.code, statuses(result), result.out) == (0, [302, 200], HELLO)
 
@@ -96,7 +98,7 @@ def test_a_redirect_that_a_middlebox_wrote_is_its_own(world, app, written):
     result = world.fetch(setting(world, server, "response", fields), "/", "-fL")
     assert (result.code, statuses(result), len(app.seen)) == (22, [302], 1)
     assert (result.report["source"], result.report["answered_by"]) == (ORIGIN, "waf.test")
-    assert f"{TOLD} by writing this redirect" in result.err
+    assert_refused(result, "status", f"{TOLD} by writing this redirect")
 
 
 def test_the_servers_own_redirect_is_followed_as_ever(world, app):
@@ -114,7 +116,7 @@ def test_a_gateways_answer_is_a_middleboxs_too(world):
     before = gateway(world, world.nginx(), ["respond"], filters=filters)
     result = world.fetch(before, "/old", "--allow-partial", "-fL")
     assert (result.code, statuses(result)) == (22, [302])
-    assert "gateway.test answered in the server's place" in result.err
+    assert_refused(result, "status", "gateway.test answered in the server's place")
 
 
 def test_an_answer_does_not_finish_a_download(world, app):

@@ -16,7 +16,7 @@ import pytest
 from connections import server_context
 from harness import HELLO, ORIGIN, URL, Authority, program, run, wait_until
 from middleboxes import stamping
-from refusals import assert_refused
+from refusals import CHECKS, assert_exit, assert_refused
 from terminal import on_terminal
 
 PROTOCOLS = pytest.mark.parametrize("protocol", [[], ["--http1.1"]], ids=["h2", "http1"])
@@ -74,7 +74,7 @@ def response(body, length=None, fields=b""):
         ([], 2, "no URL"),
         (["-s", "--witnes", URL], 2, "did you mean --witness?"),
         (["--cacert", "absent.pem", URL], 2, "absent.pem"),
-        (["--tlsv1.3", "--tls-max", "1.2", URL], 2, "TLS"),
+        (["--tlsv1.3", "--tls-max", "1.2", URL], 2, "the least TLS version is above the greatest"),
         (["--report", "absent/report", URL], 23, "absent/report"),
         ([f"http://{ORIGIN}/"], 3, "only https://"),
         (["-sS", URL], 7, "127.0.0.1"),
@@ -87,6 +87,8 @@ def test_mistakes(world, arguments, code, words):
     assert (result.code, result.out) == (code, b"")
     assert result.err.startswith(f"hopseal-client: ({code}) ") and words in result.err
     assert result.err.count("\n") == 1
+    if code in (3, 7):  # the others stop the client before it has a transfer to report
+        assert_refused(result, CHECKS[code])
 
 
 def test_a_name_without_an_address():
@@ -95,6 +97,7 @@ def test_a_name_without_an_address():
         pytest.skip("needs a network namespace, so that no query leaves the machine")
     done = run(*isolated, program("client"), URL)
     assert done.returncode == 6 and ORIGIN.encode() in done.stderr
+    assert b"cannot resolve" in done.stderr
 
 
 @PROTOCOLS
@@ -111,6 +114,8 @@ def test_nginx_gives_what_it_gives_curl(world, protocol):
         ours, curl = (f(nginx, path, *protocol, *arguments) for f in (world.fetch, world.curl))
         assert (ours.code, ours.out) == (curl.code, curl.out)
         assert ours.report["verdict"] == ("failed" if ours.code else "plain")
+        if ours.code:
+            assert_refused(ours, "status", "404")
     for flag in ("-i", "-I"):
         ours, curl = (
             re.sub(
@@ -176,12 +181,14 @@ def test_outputs_pair_with_urls_and_the_last_status_counts(world):
     assert [report["status"] for report in result.reports] == [404, 200, 200, 200, 200]
     files = {path.name: path.read_bytes() for path in world.folder.glob("[abc]*")}
     assert files == {"b": b"", "c": HELLO}
-    assert world.fetch(server, "/absent", "-f", f"{URL}/hello.txt").code == 22
+    result = world.fetch(server, "/absent", "-f", f"{URL}/hello.txt")
+    assert_refused(result, "status", "404", out=HELLO)
 
 
 def test_no_later_success_hides_a_refusal(world):
     result = world.fetch(world.nginx(), "/hello.txt", "https://other.test/")
     assert (result.code, result.out) == (60, HELLO)
+    assert result.reports[0]["error"]["check"] == "origin-certificate"
 
 
 def test_a_cut_body_stays_in_the_part_and_spares_the_file(world):
@@ -189,7 +196,7 @@ def test_a_cut_body_stays_in_the_part_and_spares_the_file(world):
     file.write_bytes(b"old")
     file.chmod(0o600)
     with scripted(world, [response(b"half", 8)], [response(b"new")]) as via:
-        assert world.fetch(via, "/", "-o", file).code == 18
+        assert_refused(world.fetch(via, "/", "-o", file), "truncated")
         assert (file.read_bytes(), part.read_bytes()) == (b"old", b"half")
         assert world.fetch(via, "/", "-o", file).code == 0
     assert (file.read_bytes(), file.stat().st_mode & 0o777, part.exists()) == (
@@ -208,33 +215,38 @@ def test_links_devices_and_a_part_in_use(world):
         ("c", "/dev/full", 23),
     ]:
         (folder / name).symlink_to(target)
-        assert world.fetch(server, "/hello.txt", "-o", name).code == code
+        result = world.fetch(server, "/hello.txt", "-o", name)
+        assert result.code == code
+        if code:
+            assert_refused(result, "output", "No space left")
         assert (folder / name).is_symlink()
     assert (folder / "target").read_bytes() == HELLO
     assert world.fetch(server, "/hello.txt", "-o", "/dev/stdout").out == HELLO
-    assert world.fetch(server, "/hello.txt", "-o", "www").code == 23
+    assert_refused(world.fetch(server, "/hello.txt", "-o", "www"), "output", "Is a directory")
     assert not list(folder.glob("*.part"))
     with (folder / "busy.part").open("wb") as part:
         fcntl.flock(part, fcntl.LOCK_EX)
         result = world.fetch(server, "/hello.txt", "-o", "busy")
-    assert result.code == 23 and "another transfer" in result.err
+    assert_refused(result, "output", "another transfer")
 
 
 def test_output_that_cannot_be_written(world):
     server = world.server()
     large_file(world)
-    assert world.fetch(server, preexec_fn=lambda: os.close(1)).code == 23
+    assert_refused(world.fetch(server, preexec_fn=lambda: os.close(1)), "output", "Bad file")
     reader, writer = os.pipe()
     os.close(reader)
-    assert world.fetch(server, capture_output=False, stdout=writer).code == 23
+    assert_refused(world.fetch(server, capture_output=False, stdout=writer), "output", out=None)
     os.close(writer)
 
     def small_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
-    assert world.fetch(server, "/large", "-o", "out", preexec_fn=small_files).code == 23
+    result = world.fetch(server, "/large", "-o", "out", preexec_fn=small_files)
+    assert_refused(result, "output", "File too large")
     assert not (world.folder / "out").exists()
-    assert world.fetch(server, "/hello.txt", "--report", "/dev/full").code == 23
+    result = world.fetch(server, "/hello.txt", "--report", "/dev/full")
+    assert_exit(result, 23, "cannot write the report", out=HELLO)
 
 
 @pytest.mark.parametrize("blocking", [True, False])
@@ -243,7 +255,8 @@ def test_max_time_holds_while_stdout_is_full(world, blocking):
     reader, writer = os.pipe()
     os.set_blocking(writer, blocking)
     result = world.fetch(world.server(), "/large", "-m1", capture_output=False, stdout=writer)
-    assert result.code == 28 and result.report["bytes"] < size
+    assert_refused(result, "timeout", out=None)
+    assert result.report["bytes"] < size
     assert os.get_blocking(writer) == blocking
     os.close(reader)
     os.close(writer)
@@ -251,7 +264,7 @@ def test_max_time_holds_while_stdout_is_full(world, blocking):
 
 def test_max_time_holds_while_a_named_pipe_has_no_reader(world):
     os.mkfifo(world.folder / "fifo")
-    assert world.fetch(world.server(), "/hello.txt", "-m0.5", "-ofifo").code == 28
+    assert_refused(world.fetch(world.server(), "/hello.txt", "-m0.5", "-ofifo"), "timeout")
 
 
 @pytest.mark.parametrize("option", ["--max-time", "--connect-timeout"])
@@ -344,7 +357,7 @@ def test_errors_say_what_to_do(world):
     result = world.client("--cacert", world.ca.pem, "--via", waf, URL)
     assert_refused(result, "middlebox-certificate", "waf.test", "--middlebox-ca")
     result = world.fetch(waf, "/", "-H", "Host: other.test")
-    assert result.code == 2 and "--resolve" in result.err
+    assert_refused(result, "config", "--resolve")
 
 
 def test_the_report_appends_and_goes_to_stderr(world):
@@ -352,6 +365,7 @@ def test_the_report_appends_and_goes_to_stderr(world):
     file.write_text("earlier\n")
     world.fetch(server, "/hello.txt", "--report", file, "ftp://x/")
     first, *lines = file.read_text().splitlines()
+    assert json.loads(lines[0])["error"]["check"] == "url"
     assert [first] + [json.loads(line)["verdict"] for line in lines] == [
         "earlier",
         "failed",
@@ -390,5 +404,6 @@ def test_a_terminal_is_spared_what_could_upset_it(world):
     with scripted(world, [odd], [odd], [odd]) as via:
         code, shown = on_terminal(world, via, "/", "-i", stdout=True)
         assert code == 23 and r"x-odd: \xc2\x9b2J" in shown and "\0" not in shown
+        assert "binary" in shown
         assert on_terminal(world, via, "/", "-o-", stdout=True) == (0, "a\0b")
         assert b"x-odd: \xc2\x9b2J\r\n" in world.fetch(via, "/", "-i").out

@@ -9,7 +9,7 @@ import threading
 import time
 
 import pytest
-from harness import HELLO, ORIGIN, RELEASE_BUILD, URL, free_port, peak_memory, program
+from harness import HELLO, ORIGIN, RELEASE_BUILD, URL, free_port, peak_memory, program, run
 from nesting import inner_layers
 from refusals import assert_exit, assert_refused
 from stock_proxies import squid
@@ -54,6 +54,8 @@ def test_requests_are_those_that_curl_sends(world, app):
             names = ("content-type", "content-length", "range")
             sent = [(s.method, s.path, s.body, *map(s.values, names)) for s in app.seen]
             outcomes.append((result.code, result.out, sent))
+            if result.code and result.reports:
+                assert_refused(result, "redirects", out=result.out)
         assert outcomes[0] == outcomes[1], (path, arguments)
 
 
@@ -77,6 +79,7 @@ def test_a_redirect_cannot_lower_the_protection(world, app):
     app.answer, server, nginx = redirecting, front(world, app), world.nginx()
     result = world.fetch(server, f"/302/http://{ORIGIN}/", "-L")
     assert (result.code, len(result.reports)) == (3, 1)
+    assert_refused(result, "url", "cannot follow the redirect")
     url = f"{URL}:{server.port}/302/{URL}:{nginx.port}/hello.txt"
     common = [*world.trust(), "-L", url]
     for listener in (server, nginx):
@@ -127,16 +130,15 @@ def test_remote_name_and_range(world):
     server = world.server()
     assert world.fetch(server, "/hello.txt?a=/b", "-O", "-r", "6-9").code == 0
     assert (world.folder / "hello.txt").read_bytes() == HELLO[6:10]
-    assert world.fetch(server, "/", "-O").code == 23
+    assert_refused(world.fetch(server, "/", "-O"), "output", "does not end in a file name")
 
 
 def interrupt(world, server, *arguments):
     """Leaves the start of /file in out.part."""
     limit = ["prlimit", "--fsize=200000", program("client"), *world.trust(), "--via", str(server)]
-    done = subprocess.run(
-        [*limit, "-so", "out", *arguments, f"{URL}/file"], cwd=world.folder, check=False
-    )
+    done = run(*limit, "-sSo", "out", *arguments, f"{URL}/file", cwd=world.folder)
     assert done.returncode == 23 and (world.folder / "out.part").stat().st_size == 200000
+    assert b"File too large" in done.stderr
 
 
 @pytest.mark.parametrize("kind", ["server", "nginx"])
@@ -160,7 +162,7 @@ def test_a_part_survives_an_error_and_needs_a_note_that_fits(world):
     good = note.read_text()
     assert good.startswith("hopseal-resume 1\n") and ORIGIN not in good
     down = world.nginx("return 503;")
-    assert world.fetch(down, "/file", "-C-", "-o", "out").code == 33
+    assert_refused(world.fetch(down, "/file", "-C-", "-o", "out"), "resume", "status 503")
     assert (world.folder / "out.part").read_bytes() == BODY[:200000] and note.read_text() == good
     other = good.replace(good.split()[2], hashlib.sha256(b"other").hexdigest())
     for text in [good.replace(" 1", " 2"), good[:-3], good.replace("audited", "plain"), other]:
@@ -182,8 +184,9 @@ def test_an_offset_continues_a_file_as_in_curl(world):
         assert out.read_bytes() == b"123456" + HELLO[6:]
         assert fetch(server, "/hello.txt", "-C6").out == HELLO[6:]
         assert fetch(no_ranges, "/hello.txt", "-C6").code == 33
+    assert_refused(world.fetch(no_ranges, "/hello.txt", "-C6"), "resume", "ignores ranges")
     out.write_bytes(b"123")
-    assert world.fetch(server, "/hello.txt", "-C6", "-o", out).code == 33
+    assert_refused(world.fetch(server, "/hello.txt", "-C6", "-o", out), "resume", "only 3 bytes")
 
 
 def test_retries(world, app):
@@ -194,7 +197,13 @@ def test_retries(world, app):
         app.answer = lambda handler, _: handler.reply(statuses[len(app.seen) - 1], b"body", fields)
         result = world.fetch(server, "/", *retry, *arguments)
         assert len(result.reports) == len(app.seen)
+        if result.code:
+            assert_refused(result, "status")
         return result.code, result.out, len(app.seen)
+
+    def checks(via, *arguments):
+        reports = world.fetch(via, "/", *retry, *arguments).reports
+        return [report["error"]["check"] for report in reports]
 
     assert attempt([503, 429, 200]) == (0, b"body", 3)
     assert attempt([500] * 3, "-f") == (22, b"", 3)
@@ -206,10 +215,10 @@ def test_retries(world, app):
     start = time.monotonic()
     assert attempt([503, 200], fields=[("retry-after", "1")])[2] == 2
     assert time.monotonic() - start >= 1
-    assert len(world.fetch(server, "/", *retry, "--require", "waf.test").reports) == 1
+    assert checks(server, "--require", "waf.test") == ["path"]
     closed, post = f"127.0.0.1:{free_port()}", ["--data-binary", "a"]
-    assert len(world.fetch(closed, "/", *retry).reports) == 1
-    assert len(world.fetch(closed, "/", *retry, "--retry-connrefused", *post).reports) == 3
+    assert checks(closed) == ["connect"]
+    assert checks(closed, "--retry-connrefused", *post) == ["connect"] * 3
 
 
 def test_a_retry_never_repeats_output(world, app):
@@ -223,6 +232,7 @@ def test_a_retry_never_repeats_output(world, app):
     retry = ["-m1.5", "--retry", "1", "--retry-delay", "0.01"]
     result = world.fetch(server, "/", *retry)
     assert (result.code, result.out, len(app.seen)) == (28, b"a longer start", 1)
+    assert result.error["check"] == "timeout"
     app.seen.clear()
     assert world.fetch(server, "/", *retry, "-o", "out").code == 0
     assert (world.folder / "out").read_bytes() == b"whole"
@@ -263,9 +273,12 @@ def test_the_proxy_is_chosen_as_by_curl(world):
         env = {**os.environ, **variables}
         command = ["curl", "-so/dev/null", *common, *arguments]
         expected = subprocess.run(command, env=env, check=False).returncode
-        assert world.client(*common, *arguments, env=env).code == expected, (variables, arguments)
+        result = world.client(*common, *arguments, env=env)
+        assert result.code == expected, (variables, arguments)
+        if expected:
+            assert_refused(result, "connect", "the proxy: ", dead)
     result = world.client(*common, env={**os.environ, "all_proxy": f"socks5://{dead}"})
-    assert result.code == 3 and "all_proxy" in result.err
+    assert_refused(result, "url", "all_proxy")
     assert world.fetch(server, env={**os.environ, "https_proxy": dead}).out == HELLO
 
 
@@ -286,7 +299,7 @@ def test_a_client_certificate_reaches_a_stock_server(world):
     nginx = world.nginx(f"ssl_client_certificate {world.ca.pem}; ssl_verify_client on;")
     (both := world.file("both.pem")).write_text(alice.pem.read_text() + alice.key.read_text())
     assert world.fetch(nginx, "/hello.txt", "--cert", both).out == HELLO
-    assert world.fetch(nginx, "/hello.txt", "-f").code == 22
+    assert_refused(world.fetch(nginx, "/hello.txt", "-f"), "status", "400")
 
 
 def test_a_config_file_lies_under_the_command_line(world, app):

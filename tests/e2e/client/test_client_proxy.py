@@ -69,6 +69,9 @@ def test_a_bare_port_is_loopback_and_foreign_names_and_pages_are_refused(world):
     assert [report["status"] for report in server.reports(3)] == [200] * 3
     done = run("curl", "-sS", "-p", "-x", proxy, f"http://{ORIGIN}/")
     assert b"501" in done.stderr
+    assert_logged(proxy, "route", "Host names", count=3)
+    assert_logged(proxy, "route", "comes from a page of", count=2)
+    assert_logged(proxy, "route", "takes no CONNECT")
 
 
 def test_many_exchanges_share_one_channel(world):

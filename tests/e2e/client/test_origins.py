@@ -1,6 +1,7 @@
 """An impostor whose certificate the client's anchors accept, against pins, known origins and a
 second path."""
 
+import json
 import os
 import random
 import socket
@@ -49,10 +50,10 @@ def test_a_pin_catches_it(world):
     fake.reports(len(forms))
     assert requests_to(fake) == []
     for bad, words in (
-        ("sha256//short", "?"),
-        (real.pem, "?"),
-        ("missing", "?"),
-        (";".join([pin(real)] * 17), "?"),
+        ("sha256//short", "44 characters of base64"),
+        (real.pem, "holds no public key"),
+        ("missing", "missing: cannot read it"),
+        (";".join([pin(real)] * 17), "more than 16 pins"),
     ):
         assert_exit(world.fetch(fake, "/hello.txt", "--pinnedpubkey", bad), 2, words)
 
@@ -308,13 +309,15 @@ def test_two_real_routes(world, two_routes):
     def fetch(port):
         first = ["--via", f"198.18.1.2:{port}", f"https://{ORIGIN}/hello.txt"]
         second = ["--second-path", "198.18.2.2:443", "--second-path-interface", "r2"]
-        return run(*near, program("client"), *world.trust(), *first, *second)
+        return run(*near, program("client"), "-s", "--report", "-", *world.trust(), *first, *second)
 
     forged = world.ca.server(key_type="p384")
     with serve(":443") as real, serve("198.18.1.2:444", cert=forged) as fake:
         try:
             assert fetch(443).stdout == HELLO
-            assert fetch(444).returncode == 123
+            refused = fetch(444)
+            assert refused.returncode == 123
+            assert json.loads(refused.stderr.splitlines()[0])["error"]["check"] == "second-path"
         finally:
             real.terminate()
             fake.terminate()

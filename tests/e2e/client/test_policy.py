@@ -249,7 +249,8 @@ def test_a_part_is_continued_only_under_a_verdict_that_the_policy_allows(world, 
     arguments = ["-C-", "-o", out, *world.trust(), "--via", server, f"https://{ORIGIN}/file"]
     machine.rule({"origins": [{"names": ORIGIN, "verdicts": ["audited"]}]})
     for verdict, status in (("audited", 206), ("plain", 200)):
-        assert run("prlimit", "--fsize=200000", program("client"), *arguments).returncode == 23
+        cut = run("prlimit", "--fsize=200000", program("client"), *arguments)
+        assert cut.returncode == 23 and b"File too large" in cut.stderr
         note = out.with_name(f"{out.name}.part.resume")
         note.write_text(note.read_text().replace("audited", verdict))
         result = machine.run(*arguments)
@@ -399,7 +400,9 @@ def test_the_command_prints_what_applies_and_whence(world, machine):
     assert (
         rules("--program", "/bin/sh", "other.example")[0] == f"tlsv1.3: false  # {machine.path}:7"
     )
-    assert_exit(machine.run("policy", "--tls-max", "1.2", URL), 2, "policy rule tlsv1.3")
+    listed = machine.run("policy", URL).out
+    result = machine.run("policy", "--tls-max", "1.2", URL)
+    assert_exit(result, 2, "policy rule tlsv1.3", out=listed)
     assert_exit(machine.run("--program", "/bin/sh", URL), 2, "--program is not an option")
 
 

@@ -5,6 +5,7 @@ import os
 import pytest
 from harness import ORIGIN, program, run, wait_until
 from nesting import inner_layers
+from refusals import assert_logged
 
 
 def can_make_devices():
@@ -140,19 +141,20 @@ def test_a_packet_from_another_source_is_dropped(network):
 
 
 @pytest.mark.parametrize(
-    ("address", "name", "status"),
+    ("address", "name", "status", "check", "words"),
     [
-        ("192.0.2.1/24", "bob", 403),
-        ("203.0.113.2/24", "bob", 403),
-        ("192.0.2.3/24", None, 403),
-        ("192.0.2.2/24", "bob", 409),
+        ("192.0.2.1/24", "bob", 403, "route", "192.0.2.1 is the server's own address"),
+        ("203.0.113.2/24", "bob", 403, "route", "outside its prefix"),
+        ("192.0.2.3/24", None, 403, "client-certificate", "only for a client with a certificate"),
+        ("192.0.2.2/24", "bob", 409, "client-certificate", "another client has the address"),
     ],
 )
-def test_a_claim_is_refused(network, address, name, status):
-    network.serve(client_auth="optional")
+def test_a_claim_is_refused(network, address, name, status, check, words):
+    server = network.serve(client_auth="optional")
     alice, other = network.join(), network.host()
     done = other.run(*network.command(other, address, name))
     assert done.returncode == 22 and str(status) in done.stderr.decode()
+    assert_logged(server, check, words, status=status)
     assert alice.pings("192.0.2.1")
 
 

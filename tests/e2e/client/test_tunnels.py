@@ -158,6 +158,7 @@ def test_the_targets_reset_is_not_taken_for_an_end(world, entry):
             peer.sendall(b"x")
             peer.recv(1)
         assert client.tunnels()[0]["verdict"] == "failed"
+        assert client.tunnels()[0]["error"]["check"] == "connection"
 
 
 def test_the_applications_reset_is_not_taken_for_an_end(world, entry, mirror):
@@ -274,7 +275,9 @@ def test_a_tcp_backend_takes_every_tunnel(world, entry, mirror):
 
 
 def test_a_site_with_only_tunnels_serves_no_page(world):
-    assert world.fetch(world.server(root=None, tunnels=["127.0.0.1:1"])).report["status"] == 404
+    server = world.server(root=None, tunnels=["127.0.0.1:1"])
+    assert world.fetch(server).report["status"] == 404
+    assert_logged(server, "route", "carries only tunnels")
 
 
 @pytest.mark.parametrize(
@@ -323,7 +326,9 @@ def test_socks_replies_say_why(world, mirror):
     assert converse(client, socks_request(mirror.port) + b"early")[12:] == b"early"
     assert code(socks_request(mirror.port)) == 0
     assert code(socks_request(1)) == 2
+    assert_logged(server, "route", "do not list 127.0.0.1:1")
     assert code(socks_request(closed)) == 5
+    assert_logged(server, "connect", f"127.0.0.1:{closed}")
     assert code(socks_request(mirror.port, command=2)) == 7
     server.stop()
     assert code(socks_request(mirror.port)) == 1

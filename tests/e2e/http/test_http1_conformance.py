@@ -1,8 +1,10 @@
 """HTTP/1.1 by the rules of RFC 9112 that request smuggling and response splitting break."""
 
+import uuid
+
 import pytest
 from connections import client_context, handshake, read_to_end
-from harness import World
+from harness import URL, World
 from origins import OK, field, fronted
 from refusals import assert_logged
 
@@ -182,17 +184,19 @@ def test_a_bad_response_becomes_502(send, origin, rule):
 
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
 @pytest.mark.parametrize(
-    "cut",
+    ("cut", "check"),
     [
-        response(b"Content-Length: 9", body=b"short"),
-        response(CHUNKED, body=b"5\r\nshort\r\n"),
-        response(CHUNKED, body=b"1\r\nlong\r\n0\r\n\r\n"),
+        (response(b"Content-Length: 9", body=b"short"), "truncated"),
+        (response(CHUNKED, body=b"5\r\nshort\r\n"), "truncated"),
+        (response(CHUNKED, body=b"1\r\nlong\r\n0\r\n\r\n"), "protocol"),
     ],
     ids=["length", "no last chunk", "bad chunk"],
 )
-def test_a_broken_body_is_never_taken_for_whole(running, origin, cut, version):
-    origin.script["/x"] = cut
-    assert running[0].curl(running[1], "/x", version).code in (18, 52, 56, 92)
+def test_a_broken_body_is_never_taken_for_whole(running, origin, cut, check, version):
+    path = f"/{uuid.uuid4()}"  # tells this exchange from the others in the shared log
+    origin.script[path] = cut
+    assert running[0].curl(running[1], path, version).code in (18, 52, 56, 92)
+    assert_logged(running[1], check, url=URL + path)
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,7 @@ from http2 import (
     u32,
 )
 from origins import field, fronted, gateway
+from refusals import assert_logged
 
 MAX_WINDOW = 2**31 - 1
 HIDDEN = b"GET /hidden HTTP/1.1\r\nHost: origin.test\r\n\r\n"
@@ -65,8 +66,15 @@ def running(request, tmp_path_factory, authority):
 def silent_peer(running):
     with handshake(*running[:2]) as connection:
         peer = Peer(connection)
+        peer.address = "{}:{}".format(*connection.getsockname())
         with peer.stream:
             yield peer
+
+
+@pytest.fixture
+def refused_by(running, silent_peer):
+    """Asserts the check that the daemon logs for this test's connection."""
+    return lambda check, words="": assert_logged(running[1], check, words, peer=silent_peer.address)
 
 
 @pytest.fixture
@@ -128,11 +136,12 @@ CONNECTION_ERRORS = {
 
 
 @pytest.mark.parametrize("rule", CONNECTION_ERRORS)
-def test_connection_error(peer, rule):
+def test_connection_error(peer, refused_by, rule):
     frames, code = CONNECTION_ERRORS[rule]
     peer.send(frames)
     assert peer.until(GOAWAY)[2][4:8] == u32(code)
     assert all(kind == GOAWAY for kind, *_ in peer.frames())  # 5.4.1: and then it closes
+    refused_by("protocol")
 
 
 STREAM_ERRORS = {
@@ -146,10 +155,11 @@ STREAM_ERRORS = {
 
 
 @pytest.mark.parametrize("rule", STREAM_ERRORS)
-def test_stream_error(peer, rule):
+def test_stream_error(peer, refused_by, rule):
     frames, code = STREAM_ERRORS[rule]
     peer.send(frames)
     assert peer.error() in ((1, code), (0, code))  # 5.4 lets it be a connection error
+    refused_by("protocol")
 
 
 def bad(*extra, **pseudo):
@@ -200,15 +210,25 @@ MALFORMED = {
     "8.5 CONNECT with a path": bad(method="CONNECT"),
     "8.5 CONNECT without an authority": headers([(":method", "CONNECT")]),
 }
+# The others are reset at their head, before there is an exchange to log.
+LOGGED_AS = {
+    "8.1 trailers without END_STREAM": "protocol",
+    "8.1 pseudo-field in trailers": "protocol",
+    "8.1.1 more DATA than the length": "protocol",
+    "8.1.1 less DATA than the length": "truncated",
+    "8.2.1 CRLF in a trailer": "protocol",
+}
 
 
 @pytest.mark.parametrize("rule", MALFORMED)
-def test_a_malformed_request_is_reset_and_the_connection_lives(peer, running, rule):
+def test_a_malformed_request_is_reset_and_the_connection_lives(peer, running, refused_by, rule):
     peer.send(MALFORMED[rule])
     assert peer.error() == (1, PROTOCOL)
     peer.send(get(stream=3))
     assert peer.body(3) == b"ok"
     assert not any(b"/bad" in head or b"/hidden" in head for head in running[2].heads)
+    if rule in LOGGED_AS:
+        refused_by(LOGGED_AS[rule])
 
 
 TOLERATED = {
@@ -239,14 +259,17 @@ def test_what_is_allowed_is_served(peer, rule):
 
 
 @pytest.mark.parametrize("start", [PREFACE.replace(b"SM", b"XX"), PREFACE + get()])
-def test_3_4_a_bad_preface_is_a_connection_error(silent_peer, start):
+def test_3_4_a_bad_preface_is_a_connection_error(silent_peer, refused_by, start):
     silent_peer.send(start)
     assert silent_peer.error() == (0, PROTOCOL)
+    refused_by("protocol")
 
 
-def test_5_1_2_a_stream_past_the_limit_is_refused(peer):
+def test_5_1_2_a_stream_past_the_limit_is_refused(peer, refused_by):
     peer.send(b"".join(post(stream=2 * number + 1) for number in range(129)))
-    assert peer.error() in ((257, REFUSED), (257, PROTOCOL), (0, PROTOCOL))
+    error = peer.error()
+    assert error in ((257, REFUSED), (257, PROTOCOL), (0, PROTOCOL))
+    refused_by("limit" if error == (257, REFUSED) else "protocol", "streams")
 
 
 def test_6_7_a_ping_is_echoed_and_an_echo_is_not(peer):
@@ -292,6 +315,7 @@ def test_data_without_a_length_stays_a_body_on_http1(peer, running, method):
     assert "/hidden" not in running[2].paths()
 
 
-def test_10_5_endless_continuations_end_the_connection(peer):
+def test_10_5_endless_continuations_end_the_connection(peer, refused_by):
     peer.send(UNFINISHED + frame(CONTINUATION, 1) * 100)
     assert peer.error() == (0, 11)  # ENHANCE_YOUR_CALM
+    refused_by("limit", "CONTINUATION")

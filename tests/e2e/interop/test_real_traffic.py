@@ -249,7 +249,8 @@ def gateway_to(world, stock_server):
 def test_a_body_without_a_length_needs_a_close_notify(world):
     with Origin(world.ca.server()) as origin:
         origin.script["/"] = b"HTTP/1.1 200 OK\r\n\r\nperhaps not all"
-        assert world.fetch(gateway_to(world, origin), "/", "--allow-partial").code == 18
+        result = world.fetch(gateway_to(world, origin), "/", "--allow-partial")
+        assert (result.code, result.error["check"]) == (18, "truncated")
         front = gateway(world, origin)
         assert world.curl(front, "/").code in (18, 92)
         assert_logged(front, "truncated", "close_notify")

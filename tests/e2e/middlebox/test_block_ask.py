@@ -69,6 +69,10 @@ def test_no_spelling_of_a_path_gets_past(world, app):
     }
     assert statuses(world, waf, list(expected)) == expected
     assert [seen.path for seen in app.seen] == allowed.split()
+    for words in ("holds a NUL", "without two hex digits", "climbs above /"):
+        assert_logged(waf, "protocol", words, status=400)
+    assert_logged(waf, "limit", "the path is longer than", status=414)
+    assert {line["filter"] for line in waf.reports() if line["status"] == 403} == {"block"}
 
 
 def test_case_and_redirects(world, app):
@@ -85,6 +89,7 @@ def test_a_block_sees_the_path_that_an_earlier_filter_set(world, app):
     waf = guard(world, app, rewrite, {"block": {"path": "/admin"}}, after, allow=allow)
     assert world.fetch(waf, "/").report["status"] == 403
     assert waf.reports()[0]["status"] == 403
+    assert waf.reports()[0]["filter"] == "block"
 
 
 def test_a_block_behind_another_middlebox(world, app):
@@ -187,7 +192,7 @@ def test_a_client_that_leaves_ends_the_question(world, app, authoriser):
     left = threading.Event()
     authoriser.answer = lambda handler, seen: (handler.stall(), left.set())
     waf = guard(world, app, {"ask": {"url": authoriser.url, "timeout": "5m"}})
-    assert world.fetch(waf, "/", "-m", "1").code == 28
+    assert_refused(world.fetch(waf, "/", "-m", "1"), "timeout")
     wait_until(left.is_set, "the authoriser's connection to end")
 
 

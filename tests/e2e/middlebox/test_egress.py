@@ -53,7 +53,10 @@ def test_an_audited_fetch_by_sni(world, server):
 
 def test_connect_is_refused_with_403(world, server):
     for proxy, words in (
-        (egress(world, server, ports=[443], next_allow=LOCAL), "?"),
+        (
+            egress(world, server, ports=[443], next_allow=LOCAL),
+            f"CONNECT to port {server.port} is not allowed",
+        ),
         (egress(world, server, next_allow=LOCAL, names=[ORIGIN]), "no route for localhost"),
         (
             egress(world, server, next_allow=LOCAL, **{"from": ["127.0.0.2"]}),
@@ -82,16 +85,18 @@ def test_the_sni_has_to_be_the_connects_host(world, server):
 
 
 @pytest.mark.parametrize(
-    ("head", "status"),
+    ("head", "status", "check", "words"),
     [
-        (b"GET http://localhost/ HTTP/1.1\r\n\r\n", b"405"),
-        (b"CONNECT localhost HTTP/1.1\r\n\r\n", b"400"),
-        (b"CONNECT localhost:443 HTTP/1.1\n\n", b"400"),
-        (b"CONNECT localhost:443 HTTP/1.1\r\nx: " + b"x" * 20000, b"431"),
+        (b"GET http://localhost/ HTTP/1.1\r\n\r\n", b"405", "protocol", "takes only CONNECT"),
+        (b"CONNECT localhost HTTP/1.1\r\n\r\n", b"400", "protocol", "has no port"),
+        (b"CONNECT localhost:443 HTTP/1.1\n\n", b"400", "protocol", "neither TLS nor HTTP/1"),
+        (b"CONNECT localhost:443 HTTP/1.1\r\nx: " + b"x" * 20000, b"431", "limit", "longer than"),
     ],
 )
-def test_bad_connects(world, server, head, status):
-    assert answer_to(egress(world, server), head).split()[1] == status
+def test_bad_connects(world, server, head, status, check, words):
+    proxy = egress(world, server)
+    assert answer_to(proxy, head).split()[1] == status
+    assert_logged(proxy, check, words)
 
 
 @pytest.mark.parametrize("mode", ["terminate", "passthrough"])

@@ -85,6 +85,7 @@ def test_a_reused_connection_is_not_served_for_another_name(world):
     for version in ("--http1.1", "--http2"):
         assert world.curl(waf, "/", version, "-H", "Host: other.test").out.startswith(b"421")
         assert world.curl(waf, "/hello.txt", version, "-H", "Host: ORIGIN.test").out == HELLO
+    assert_logged(waf, "route", "another name than its connection", count=2, status=421)
 
 
 def test_a_stock_client_without_sni(world):

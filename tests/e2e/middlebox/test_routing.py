@@ -53,6 +53,7 @@ def test_sites_by_sni(world):
         crossed = world.curl(server, "/hello.txt", version, "-H", "Host: other.test")
         assert crossed.out.startswith(b"421")
         assert world.curl(server, "/hello.txt", version, "-H", "Host: ORIGIN.test").out == HELLO
+    assert_logged(server, "route", "another site than its connection", count=2, status=421)
     assert world.curl(server, origin="third.test").code == 35
     assert_refused(world.fetch(server, origin="third.test"), "route", "no site for third.test")
     assert_logged(server, "route", "no site for third.test", count=2)
@@ -217,6 +218,7 @@ def test_a_dead_next_hop_is_named_and_may_come_back(world, mode):
     first = world.middlebox(world.middlebox(f"127.0.0.1:{port}", "m2.test", mode=mode), "m1.test")
     result = world.fetch(first)
     assert (result.code, result.report["verdict"]) == (7, "failed")
+    assert_refused(result, "connect")
     for words in ("m2.test", "unauthenticated", f"127.0.0.1:{port}", "refused"):
         assert words in result.err
     world.server(port=port)
@@ -258,6 +260,7 @@ def test_a_next_hop_that_dies_during_a_response_is_named(world):
     threading.Thread(target=kill_once_started, daemon=True).start()
     result = world.fetch(waf, "/huge", "-o", out)
     assert result.code in (18, 56) and "waf.test" in result.err
+    assert_refused(result, "truncated" if result.code == 18 else "connection")
     assert not out.exists()
 
 
@@ -313,7 +316,7 @@ def test_a_middlebox_certificate_is_no_origins(world):
 def test_a_terminating_route_refuses_stock_peers(world):
     waf = world.middlebox(world.server())
     assert world.curl(waf).code == 35
-    assert_logged(waf, "route")
+    assert_logged(waf, "verdict", "no site-cert for a stock client")
     result = world.fetch(world.middlebox(world.nginx()))
     assert (result.code, result.error["check"]) == (120, "verdict")
 

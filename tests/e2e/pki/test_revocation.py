@@ -253,6 +253,8 @@ def test_a_list_that_cannot_be_believed_is_an_error(world):
     ]:
         result = world.fetch(server, "/hello.txt", "--crlfile", crl)
         assert_exit(result, code, text)
+        if code == 60:
+            assert_refused(result, "origin-certificate")
         assert text in site_error(world, crl=crl)
     assert "no list from a CA that is trusted here" in site_error(world, crl=revoke(twin))
 

@@ -46,6 +46,12 @@ class Reader:
     def address(self, port):
         return f"127.0.0.1:{self.ports[port]}"
 
+    def daemon(self, name):
+        """The one hopseal-NAME that the page started."""
+        program = f"hopseal-{name}"
+        (found,) = [each for each in self.world.listeners if each.process.args[0] == program]
+        return found
+
     def with_free_ports(self, text):
         def real(number):
             return str(self.ports[int(number[0])]) if int(number[0]) >= 1024 else number[0]

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from harness import HELLO, ROOT, json_lines, run, wait_until
+from refusals import assert_logged, assert_refused
 
 GUIDES = ROOT / "docs" / "guide"
 # These need a stand-in for something of the reader's, or have more to check.
@@ -50,6 +51,7 @@ def test_an_edge_firewall_before_an_api(world, reader):
     assert b"nginx" not in browser
     assert curl(edge, "/v1/../admin/users", "--path-as-is").out.startswith(b"403")
     assert curl(server, "/admin/users").code == 35
+    assert_logged(reader.daemon("server"), "path", "the peer is a stock client", count=2)
 
     ours = world.client("--cacert", ca, "--middlebox-ca", ca, "--via", edge, f"https://{api}/v1")
     assert ours.out.startswith(b"audited 127.0.0.1")
@@ -80,7 +82,9 @@ def test_egress_inspection_with_a_site_passed_through(world, reader):
     assert bank.report["verdict"] == "plain" and b"seen: [home]" in bank.out
     assert curl("bank.example").endswith(HELLO)
     assert HELLO not in curl("news.example")
-    assert "403" in ours("x.ads.example").err
+    assert_logged(reader.daemon("middlebox"), "verdict", "no site-cert for a stock client", count=2)
+    assert_refused(ours("x.ads.example"), "connection", "403")
+    assert_logged(reader.daemon("middlebox"), "route", "x.ads.example refuses connections")
 
 
 def test_a_database_over_three_layers_with_the_outermost_peeled(world, reader):

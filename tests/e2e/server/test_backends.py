@@ -91,12 +91,15 @@ def test_a_response_that_is_cut_short_stays_so(world, app):
     app.answer = answer
     result = world.fetch(chain(world, app.url), "/")
     assert result.code in (18, 56)
+    assert result.error["check"] == ("truncated" if result.code == 18 else "connection")
     assert len(app.seen) == 1
 
 
 def test_connect_is_not_passed_on(world, app):
     request = f"CONNECT {ORIGIN}:443 HTTP/1.1\r\nhost: {ORIGIN}:443\r\n\r\n"
-    assert send_raw(world, serve(world, app.url), request) == 405
+    server = serve(world, app.url)
+    assert send_raw(world, server, request) == 405
+    assert_logged(server, "route", "its backend gets no CONNECT")
     assert not app.seen
 
 
@@ -150,6 +153,8 @@ def test_a_connection_that_closes_as_it_is_reused(world, app, method, size, stat
     upload = ["--data-binary", "@-"] if size else []
     world.curl(server, "/second", "-X", method, *upload, input=body)
     assert server.reports(2)[1]["status"] == status
+    if status == 502:
+        assert_logged(server, "connection", "backend: ", status=502)
     assert [seen.body for seen in app.seen[1:]] == [body] * attempts
 
 
@@ -158,6 +163,7 @@ def test_a_request_is_sent_at_most_twice(world, app):
     world.fetch(server, "/first")
     app.answer = lambda handler, seen: handler.hang_up()
     assert world.fetch(server, "/second").report["status"] == 502
+    assert_logged(server, "connection", "backend: ", status=502)
     assert [seen.path for seen in app.seen] == ["/first", "/second", "/second"]
 
 

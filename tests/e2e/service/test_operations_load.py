@@ -109,3 +109,6 @@ def test_a_response_cut_by_a_killed_replica_is_not_taken_for_whole(world, client
         results = [future.result() for future in futures]
     assert {result.out for result in results if result.code == 0} == {b"first half, second half"}
     assert any(result.code for result in results)
+    if client == "fetch":
+        checks = {result.error["check"] for result in results if result.code}
+        assert checks <= {"truncated", "connection"}

@@ -132,6 +132,7 @@ def test_connecting_without_blocking(world, daemon):
         assert peer.recv(100) == b"first"
 
     daemon.run(client, free_port(), world.ca.server().pem, world.ca.server().key)
+    assert_logged(daemon.listener, "connect", "Connection refused")
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
@@ -254,7 +255,7 @@ def test_a_cut_stream_is_an_error_after_its_bytes(world, daemon, half_closed):
 
     with tls_target(world, cut) as target:
         assert daemon.run(client, target.port, half_closed) == [900_000, "ECONNRESET"]
-    daemon.logs("without a TLS close_notify")
+    assert_logged(daemon.listener, "truncated", "without a TLS close_notify")
 
 
 @pytest.mark.parametrize("unread", [0, 300_000])
@@ -270,6 +271,7 @@ def test_a_cut_wakes_a_blocked_writer_and_is_still_an_error_to_the_reader(world,
 
     with tls_target(world, cut) as target:
         assert daemon.run(client, target.port, timeout=30) == ["EPIPE", "ECONNRESET"]
+    assert_logged(daemon.listener, "connection")
 
 
 @pytest.mark.parametrize("ending", ["stop", "kill"])
@@ -298,7 +300,7 @@ def test_validation_is_automatic(world, daemon):
     with Target(lambda peer: (peer.sendall(b"220 plain text\r\n"), drain(peer))) as plain:
         errors = daemon.run(client, world.nginx().port, plain.port)
     assert errors == ["EDESTADDRREQ", "EACCES", "EPROTO"]
-    daemon.logs("there is no name to check")
+    assert_logged(daemon.listener, "origin-certificate", "there is no name to check")
     assert_logged(daemon.listener, "origin-certificate", "the certificate is not for other.test")
     assert_logged(daemon.listener, "tls")
 

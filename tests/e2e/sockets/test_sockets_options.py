@@ -47,7 +47,7 @@ def test_alpn_takes_any_names_in_the_servers_order(world, daemon):
 
     result = daemon.run(both, keys(world.ca.server()), world.nginx().port)
     assert result == [["imap", "imap", ""], "EPROTO", "h2"]
-    assert_logged(daemon.listener, "tls", "?")
+    assert_logged(daemon.listener, "tls", "no application protocol")
 
 
 def test_a_server_picks_its_certificate_by_name_or_serves_one_name(world, daemon):
@@ -62,7 +62,7 @@ def test_a_server_picks_its_certificate_by_name_or_serves_one_name(world, daemon
 
     result = daemon.run(both, keys(world.ca.server()), keys(world.ca.server("second.test")))
     assert result == ["second.test", "second.test", "EPROTO"]
-    assert_logged(daemon.listener, "route", "?")
+    assert_logged(daemon.listener, "route", "TLS_HOSTNAME is second.test")
 
 
 def test_trusted_certificates_only_narrow_a_client(world, daemon, stranger):
@@ -87,6 +87,7 @@ def test_trusted_certificates_make_a_server_demand_one(world, daemon, stranger):
     clients = keys(world.ca.client("alice")), keys(stranger.client("eve"))
     assert daemon.run(both, keys(world.ca.server()), world.ca.pem, *clients) == [True, "alice"]
     assert_logged(daemon.listener, "client-certificate", "eve")
+    assert_logged(daemon.listener, "client-certificate", "a client certificate is required")
 
 
 def test_a_client_resumes_only_within_its_ttl(world, daemon):
@@ -130,7 +131,7 @@ def test_disabling_suites_only_tightens(world):
     allowed = "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384"
     with Daemon(world, "--tlsv1.3", "--tls13-ciphers", allowed) as daemon:
         assert daemon.run(client, nginx.port) == [True, "EINVAL"]
-        daemon.logs("no cipher suite is left")
+        assert_logged(daemon.listener, "config", "no cipher suite is left")
 
 
 def test_the_report_can_be_read_during_and_after(world, daemon):
@@ -166,7 +167,18 @@ def test_bad_options_are_refused_and_keys_are_never_given_back(world, daemon):
         assert failure(put, sock, ALPN, "h2") == "EISCONN"
 
     daemon.run(misuse, keys(world.ca.server()), world.ca.client("alice").key)
-    daemon.logs("the key does not match")
+    for words in (
+        '"a b" is not a host name',
+        '"a.test" is not a host name',
+        "TLS_ALPN cannot offer",
+        "TLS_SESSION_TTL takes",
+        "is not a cipher suite",
+        "the key does not match",
+        "TLS_CERTIFICATE_CHAIN: is empty",
+        "cannot be set",
+        "a server needs TLS_CERTIFICATE_CHAIN",
+    ):
+        assert_logged(daemon.listener, "config", words)
 
 
 @needs_root
@@ -187,6 +199,8 @@ def test_another_user_has_only_its_own_rights(world):
         assert daemon.run(client, nginx.port, keys(cert), low_port, **AS_NOBODY) == "NONE"
         assert daemon.run(owner, nginx.port) == "SUCCESS"
         daemon.logs(f"uid {NOBODY.pw_uid} ")
+        if low_port:
+            assert_logged(daemon.listener, "config", f"may not bind port {low_port}")
 
 
 @needs_root
@@ -229,7 +243,7 @@ def test_a_user_at_its_limits_leaves_room_for_others(world):
     with Daemon(world, preexec_fn=few_descriptors) as daemon:
         result = daemon.run(greedy, world.nginx().port, NOBODY.pw_uid)
         assert result == [32, "ENOBUFS", HELLO.decode()]
-        daemon.logs("has 32 sockets open")
+        assert_logged(daemon.listener, "limit", "has 32 sockets open")
 
 
 def test_a_refused_call_with_a_lingering_socket_does_not_stall_the_daemon(world):
@@ -259,7 +273,7 @@ def test_a_refused_call_with_a_lingering_socket_does_not_stall_the_daemon(world)
 
     with Daemon(world, preexec_fn=few_descriptors) as daemon:
         daemon.run(stall, daemon.listener.process.pid, timeout=20)
-        daemon.logs("calls under way")
+        assert_logged(daemon.listener, "limit", "calls under way")
 
 
 def test_a_user_whose_start_failed_is_served_later(world):
@@ -279,6 +293,7 @@ def test_a_user_whose_start_failed_is_served_later(world):
         anchors.unlink()
         assert daemon.run(opens) == "ENOBUFS"
         daemon.logs("cannot serve user")
+        daemon.logs(f"{anchors}: cannot read it")
         anchors.symlink_to(world.ca.pem)
         assert daemon.run(client, world.nginx().port, timeout=20) == HELLO.decode()
 
@@ -305,3 +320,6 @@ def test_a_call_without_the_descriptor_or_of_another_version_is_refused(daemon):
         ]
 
     assert daemon.run(by_hand) == ["ECONNRESET", "EPROTOTYPE", "EPROTONOSUPPORT", "EMSGSIZE"]
+    assert_logged(daemon.listener, "config", "TLS needs a TCP socket")
+    assert_logged(daemon.listener, "config", "speaks version 2")
+    assert_logged(daemon.listener, "limit", "a value is longer than")

@@ -78,7 +78,7 @@ def test_a_listener_keeps_to_the_policys_versions(world):
 
     with under(world, {"tlsv1.3": True}) as daemon:
         assert daemon.run(server, *keys_of(world.ca.server()).values()) == [None, "TLSv1.3"]
-        assert_logged(daemon.listener, "tls", "?")
+        assert_logged(daemon.listener, "tls", "no common TLS version")
 
 
 @pytest.mark.parametrize("layers", [[], [{}, {}]])
@@ -131,6 +131,7 @@ def test_a_tunnel_that_is_refused_or_cut_is_an_error(world):
     with Target(lambda peer: (peer.recv(1), reset(peer))) as target:
         with under(world, {"tunnel": target}) as daemon:
             assert daemon.run(cut, world.server(tunnels=[str(target)]).port) == "ECONNRESET"
+            assert_logged(daemon.listener, "connection")
             assert daemon.run(attempt, world.server().port) == "ECONNREFUSED"
             assert_logged(daemon.listener, "status", "403")
             assert daemon.run(attempt, world.nginx().port) == "EACCES"
@@ -171,6 +172,7 @@ def test_the_daemons_proxy_password_is_not_lent(world):
     for user, lent in (({}, True), (AS_NOBODY, False)):
         with Target(proxy) as target, under(world, {}, "-x", f"http://a:b@{target}") as daemon:
             assert daemon.run(attempt, 443, **user)
+            assert_logged(daemon.listener, "connection", f"the proxy {target}")
             assert target.outcome().startswith(b"connect ")
             assert (b"proxy-authorization" in target.outcome()) == lent
 
@@ -201,6 +203,8 @@ def test_keys_are_lent_only_to_the_named_users_and_never_read(world, user):
     with under(world, {"programs": [{"path": sys.executable, "lend": lend}]}) as daemon:
         result = daemon.run(both, cert.key, nginx.port, **AS_NOBODY)
     assert result == (["NONE", "ENOKEY"] if user == "root" else ["SUCCESS", ORIGIN])
+    if user == "root":
+        assert_logged(daemon.listener, "config", "a server needs TLS_CERTIFICATE_CHAIN")
 
 
 @needs_root
@@ -213,6 +217,7 @@ def test_only_a_lent_port_is_bound(world):
         pytest.skip("this machine has no free privileged port")
     with under(world, {"lend": {"users": "nobody", "ports": port}}) as daemon:
         assert daemon.run(server, [port, port - 1], **AS_NOBODY) == [None, "EACCES"]
+        assert_logged(daemon.listener, "config", f"may not bind port {port - 1}")
 
 
 def test_lending_needs_users(world):

@@ -21,7 +21,7 @@ from nesting import (
     layer_cert,
     server_with,
 )
-from refusals import assert_logged, assert_refused
+from refusals import assert_refused
 from tunnelling import Target, converse, forward
 
 REQUEST = f"GET /hello.txt HTTP/1.1\r\nHost: {ORIGIN}\r\nConnection: close\r\n\r\n".encode()
@@ -97,7 +97,7 @@ def test_a_stock_client_with_too_many_layers_gets_nothing(world):
     server = server_with(world, [{}])
     assert HELLO not in ask_and_half_close(socat_clients(world, server, 3))
     assert "the peer has more layers" in first_error(server)["message"]
-    assert first_error(server)["check"] == "layers"
+    assert first_error(server)["check"] == "protocol"
 
 
 @each_library
@@ -166,7 +166,7 @@ def test_renegotiation_is_refused(world, library):
     assert b"Handshake was completed" in done.stdout
     assert b"ReHandshake was completed" not in done.stdout
     assert HELLO not in done.stdout
-    assert_logged(server, "tls", "?")
+    assert b"Received alert [100]" in done.stdout  # no_renegotiation
 
 
 @each_library
@@ -188,9 +188,9 @@ def test_a_body_that_ends_with_the_layer_needs_close_notify(world, library, noti
         via = socat_server(world, outer, f"127.0.0.1:{listener.getsockname()[1]}")
         result = fetch_with(world, via, [{"library": library}])
     assert (result.code, result.out) == (0 if notifies else 18, HELLO), result.err
-    assert (
-        notifies or "inner layer 1: the connection closed without a TLS close_notify" in result.err
-    )
+    if not notifies:
+        words = "inner layer 1: the connection closed without a TLS close_notify"
+        assert_refused(result, "truncated", words, out=HELLO)
 
 
 def only_openssl_accepts(world, cert):

@@ -6,6 +6,7 @@ import pytest
 from connections import client_context, connect
 from harness import ORIGIN
 from origins import OK, Origin
+from refusals import assert_logged
 
 
 class Layer:
@@ -63,8 +64,10 @@ def test_a_clean_end_has_a_close_notify_on_every_layer(stack):
     assert [layer.recv(1) for layer in layers] == [b""] * 3
 
 
-def test_an_abort_has_none(stack):
+def test_an_abort_has_none(world, stack):
     origin, layers = stack
     origin.script["/"] = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n"
     with pytest.raises((ssl.SSLError, ConnectionError)):
         fetch(layers[0])
+    (server,) = world.listeners
+    assert_logged(server, "truncated", "backend: the response was cut short")
