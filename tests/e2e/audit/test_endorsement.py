@@ -1,8 +1,9 @@
 """A site vouches for a middlebox of its own."""
 
 import pytest
+from certificates import cert_command, revoke
 from configuration import site_error
-from harness import HELLO, ORIGIN, Authority, Cert, free_port, program, run
+from harness import HELLO, ORIGIN, Authority, Cert, free_port, run
 from refusals import assert_logged, assert_refused
 
 IN_RESPONSE = {"set-header": {"in": "response", "name": "via", "value": "cdn"}}
@@ -31,7 +32,7 @@ def reissue(world, ca, holder, name, *allow):
     run("openssl", "req", "-new", "-key", holder.key, "-subj", "/CN=x", "-out", request)
     words = [word for permission in allow for word in ("--allow", permission)]
     words += ["--for", "*", "--csr", request, "--ca", ca.prefix, "--out", made.prefix]
-    assert run(program("middlebox"), "cert", "middlebox", name, *words).returncode == 0
+    cert_command("middlebox", name, *words)
     made.key.write_bytes(holder.key.read_bytes())
     return made
 
@@ -169,10 +170,9 @@ def test_no_check_is_deferred_outside_a_channel(world, cdn_ca):
 
 def test_revocation_outranks_it(world, cdn_ca):
     ca = Authority(world.file("known"), "Known CA")
-    cert, crl = ca.middlebox("cdn.test"), ca.prefix.with_suffix(".crl")
-    run(program("middlebox"), "cert", "revoke", cert.pem, "--ca", ca.prefix)
-    run(program("middlebox"), "cert", "revoke", "--ca", world.ca.prefix)
-    lists = ["--crlfile", crl, "--crlfile", world.ca.prefix.with_suffix(".crl")]
+    cert = ca.middlebox("cdn.test")
+    crl = revoke(ca, cert.pem)
+    lists = ["--crlfile", crl, "--crlfile", revoke(world.ca)]
     cdn = world.middlebox(world.server(endorse=[cert.pem]), cert=cert)
     for peer in (cdn, world.middlebox(cdn)):
         result = world.fetch(peer, "/hello.txt", "--middlebox-ca", ca.pem, *lists)

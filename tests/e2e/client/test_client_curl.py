@@ -9,6 +9,7 @@ import threading
 import time
 
 import pytest
+from certificates import as_client
 from harness import HELLO, ORIGIN, RELEASE_BUILD, URL, free_port, peak_memory, program, run
 from nesting import inner_layers
 from refusals import assert_exit, assert_refused
@@ -64,7 +65,7 @@ def test_credentials_do_not_follow_to_another_origin(world, app, target):
     app.answer, alice = redirecting, world.ca.client("alice")
     names = [ORIGIN, "other.test"]
     server = front(world, app, names=names, client_ca=world.ca.pem, client_auth="optional")
-    arguments = ["-L", "--cert", alice.pem, "--key", alice.key, "-H", "Cookie: c", "-H", "X-A: a"]
+    arguments = ["-L", *as_client(alice), "-H", "Cookie: c", "-H", "X-A: a"]
     for origin, more in [(f"u:p@{ORIGIN}", []), (ORIGIN, ["-H", "Authorization: t"])]:
         app.seen.clear()
         path = f"/302//307/https://{target}/x"

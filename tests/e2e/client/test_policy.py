@@ -6,10 +6,10 @@ import os
 import random
 
 import pytest
-from certificates import bundle
+from certificates import bundle, revoke
 from harness import BUILD, HELLO, ORIGIN, Authority, Result, free_port, json_lines, program, run
 from middleboxes import stamping
-from nesting import inside, keys_of, peeler, server_with
+from nesting import assert_served, inside, keys_of, peeler, server_with
 from refusals import assert_exit, assert_logged, assert_refused
 
 CLIENT = BUILD / "tests" / "policy-client"
@@ -56,10 +56,6 @@ class Machine:
 @pytest.fixture
 def machine(world):
     return Machine(world)
-
-
-def assert_served(result):
-    assert (result.code, result.out) == (0, HELLO), result.err
 
 
 def test_the_shipped_client_ignores_the_tests_variable(world, machine):
@@ -148,9 +144,7 @@ def test_an_endorsement_does_not_widen_the_middlebox_anchors(world, machine, str
 def test_revocation(world, machine):
     authority = Authority(world.folder / "own", "Own CA")
     good, revoked = authority.server(), authority.server(ORIGIN, "revoked.test")
-    done = run(program("middlebox"), "cert", "revoke", revoked.pem, "--ca", authority.prefix)
-    assert done.returncode == 0, done.stderr
-    machine.rule({"crlfile": f"{authority.prefix}.crl"})
+    machine.rule({"crlfile": revoke(authority, revoked.pem)})
     server, own = world.server(cert=good), ["--cacert", authority.pem]
     assert_served(machine.fetch(server, *own))
     machine.assert_refused(
@@ -272,10 +266,10 @@ def test_verdicts(world, machine):
     gateway = world.middlebox(stock, allow=["gateway"])
     machine.rule({"verdicts": ["audited", "partial"]})
     machine.assert_refused(machine.fetch(stock, "--no-require-audit"), "verdict", "verdicts")
-    assert_served(machine.fetch(gateway, "--allow-partial"))
+    assert_served(machine.fetch(gateway, "--allow-partial"), "partial")
     assert_refused(machine.fetch(gateway), "verdict")
     machine.rule({"allow-partial": False})
-    assert_served(machine.fetch(stock))
+    assert_served(machine.fetch(stock), "plain")
     loosening = machine.further({"allow-partial": True})
     result = machine.fetch(gateway, "--allow-partial", *loosening)
     machine.assert_refused(result, "verdict", "allow-partial")

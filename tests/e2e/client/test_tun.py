@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from certificates import as_client
 from harness import ORIGIN, program, run, wait_until
 from nesting import inner_layers
 from refusals import assert_logged
@@ -83,7 +84,7 @@ class Network:
         cert = name and self.world.ca.client(name)
         return [
             *(program("client"), "tun", "--address", address, "--via", f"{host.gateway}:{port}"),
-            *(("--cert", cert.pem, "--key", cert.key) if cert else ()),
+            *(as_client(cert) if cert else ()),
             *(*self.world.trust(), *arguments, f"https://{ORIGIN}/"),
         ]
 

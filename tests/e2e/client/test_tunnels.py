@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from configuration import site_error
-from connections import connect, connect_tls, read_all, reset
+from connections import connect, connect_tls, deaf_address, read_all, reset
 from harness import HELLO, ORIGIN, free_port, is_listening, run, wait_until
 from nesting import inner_layers
 from origins import gateway
@@ -259,12 +259,10 @@ def test_only_listed_targets_are_reached(world, mirror, rule, host, status):
 
 
 def test_a_target_that_never_answers_is_a_504(world):
-    with socket.create_server(("127.0.0.1", 0), backlog=0) as deaf:
-        target = f"127.0.0.1:{deaf.getsockname()[1]}"
-        with socket.create_connection(deaf.getsockname()):  # fills the backlog
-            server = world.server(tunnels=[target])
-            client = forward(world, server, target)
-            assert is_cut(client)
+    with deaf_address() as target:
+        server = world.server(tunnels=[target])
+        client = forward(world, server, target)
+        assert is_cut(client)
     assert client.tunnels()[0]["status"] == 504
     assert_logged(server, "timeout")
 

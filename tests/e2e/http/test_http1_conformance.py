@@ -4,8 +4,8 @@ import uuid
 
 import pytest
 from connections import client_context, handshake, read_to_end
-from harness import URL, World
-from origins import OK, field, fronted
+from harness import URL
+from origins import OK, field, fronted_world
 from refusals import assert_logged
 
 HIDDEN = b"GET /hidden HTTP/1.1\r\nHost: origin.test\r\n\r\n"
@@ -15,12 +15,9 @@ CHUNKED = b"Transfer-Encoding: chunked"
 
 @pytest.fixture(scope="module", params=["server", "gateway"])
 def running(request, tmp_path_factory, authority):
-    world = World(tmp_path_factory.mktemp("http1"), authority)
-    try:
-        with fronted(world, request.param) as (front, origin):
-            yield world, front, origin
-    finally:
-        world.close()
+    folder = tmp_path_factory.mktemp("http1")
+    with fronted_world(folder, authority, request.param) as (world, front, origin):
+        yield world, front, origin
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import threading
 import pytest
 from application import running_application
 from connections import client_context, connect_tls, handshake
-from harness import World
 from http2 import (
     ACK,
     CANCEL,
@@ -41,7 +40,7 @@ from http2 import (
     setting,
     u32,
 )
-from origins import field, fronted, gateway
+from origins import field, fronted_world, gateway
 from refusals import assert_logged
 
 MAX_WINDOW = 2**31 - 1
@@ -54,12 +53,9 @@ UNFINISHED = frame(HEADERS, 1, GET, END_STREAM)
 
 @pytest.fixture(scope="module", params=["server", "gateway"])
 def running(request, tmp_path_factory, authority):
-    world = World(tmp_path_factory.mktemp("http2"), authority)
-    try:
-        with fronted(world, request.param) as (front, origin):
-            yield client_context(world, "h2"), front, origin
-    finally:
-        world.close()
+    folder = tmp_path_factory.mktemp("http2")
+    with fronted_world(folder, authority, request.param) as (world, front, origin):
+        yield client_context(world, "h2"), front, origin
 
 
 @pytest.fixture

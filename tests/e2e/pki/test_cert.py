@@ -8,8 +8,8 @@ import ssl
 from pathlib import Path
 
 import pytest
-from certificates import openssl
-from harness import HELLO, ORIGIN, Authority, Cert, program, run
+from certificates import as_client, cert_command, openssl
+from harness import HELLO, ORIGIN, Authority, Cert, run
 
 KEY_TYPES = ["p256", "p384", "ed25519", "rsa"]
 
@@ -17,12 +17,6 @@ KEY_TYPES = ["p256", "p384", "ed25519", "rsa"]
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def cert(*arguments, code=0, **options):
-    done = run(program("middlebox"), "cert", *arguments, text=True, **options)
-    assert done.returncode == code, done.stderr
-    return done.stderr if code else done.stdout
 
 
 def files():
@@ -49,8 +43,8 @@ def gnutls_verdict(ca, leaf):
 @pytest.mark.parametrize("key_type", KEY_TYPES)
 def test_stock_programs_accept_a_chain(world, key_type):
     kind = ["--key-type", key_type]
-    cert("ca", "Sub CA", "--ca", world.ca.prefix, "--out", "sub", *kind)
-    cert("server", ORIGIN, "--ca", "sub", "--out", "origin", *kind)
+    cert_command("ca", "Sub CA", "--ca", world.ca.prefix, "--out", "sub", *kind)
+    cert_command("server", ORIGIN, "--ca", "sub", "--out", "origin", *kind)
     leaf = Cert(world.folder / "origin")
     assert leaf.pem.read_text().count("BEGIN CERTIFICATE") == 2
     nginx = world.nginx(cert=leaf)
@@ -72,7 +66,7 @@ def test_stock_programs_refuse_a_middlebox_as_the_origin(world):
 def test_nginx_accepts_a_client_and_not_a_middlebox(world):
     nginx = world.nginx(f"ssl_client_certificate {world.ca.pem}; ssl_verify_client on;")
     for leaf, code in [(world.ca.client("Zoë Example"), 0), (world.ca.middlebox(), 22)]:
-        result = world.curl(nginx, "/hello.txt", "-f", "--cert", leaf.pem, "--key", leaf.key)
+        result = world.curl(nginx, "/hello.txt", "-f", *as_client(leaf))
         assert result.code == code
 
 
@@ -88,8 +82,8 @@ def test_show_gives_the_grant(authority):
         "respond",
     ]
     about = ["--service", "pare-feu réseau", "--url", "https://waf.test/about"]
-    cert("middlebox", "WAF.test", "--ca", authority.pem, "--out", "waf", *grant, *about)
-    shown = " ".join(cert("show", "waf.pem").split())
+    cert_command("middlebox", "WAF.test", "--ca", authority.pem, "--out", "waf", *grant, *about)
+    shown = " ".join(cert_command("show", "waf.pem").split())
     assert shown.startswith("waf.test kind middlebox names waf.test issuer Test CA")
     assert shown.endswith(
         "service pare-feu réseau url https://waf.test/about "
@@ -100,8 +94,8 @@ def test_show_gives_the_grant(authority):
 def test_names_days_and_key_mode(authority):
     long = "a" * 60 + "." + "b" * 60 + ".test"
     names = [long, "*.c.test", "127.0.0.1", "[::1]"]
-    cert("server", *names, "--ca", authority.prefix, "--out", "s", "--days", "2", umask=0)
-    assert f"{long}, *.c.test, 127.0.0.1, ::1" in cert("show", "s.pem")
+    cert_command("server", *names, "--ca", authority.prefix, "--out", "s", "--days", "2", umask=0)
+    assert f"{long}, *.c.test, 127.0.0.1, ::1" in cert_command("show", "s.pem")
     openssl("verify", "-x509_strict", "-CAfile", authority.pem, "-verify_ip", "::1", "s.pem")
     for hours, code in [(47, 0), (49, 1)]:
         assert run("openssl", "x509", "-in", "s.pem", "-checkend", hours * 3600).returncode == code
@@ -111,7 +105,7 @@ def test_names_days_and_key_mode(authority):
 @pytest.mark.parametrize("existing", ["ca.pem", "ca.key"])
 def test_nothing_is_overwritten_or_half_written(existing):
     Path(existing).write_text("mine")
-    assert f"{existing} already exists" in cert("ca", "CA", "--out", "ca", code=2)
+    assert f"{existing} already exists" in cert_command("ca", "CA", "--out", "ca", code=2)
     assert (files(), Path(existing).read_text()) == ([existing], "mine")
 
 
@@ -121,7 +115,7 @@ def test_a_failed_write_leaves_no_file():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500))
 
     arguments = ["ca", "CA", "--out", "ca", "--key-type", "rsa"]
-    error = cert(*arguments, code=1, preexec_fn=fit_the_certificate_but_not_the_key)
+    error = cert_command(*arguments, code=1, preexec_fn=fit_the_certificate_but_not_the_key)
     assert "cannot write ca.key" in error and files() == []
 
 
@@ -133,8 +127,8 @@ def test_a_request_gives_only_its_key(authority):
     Path("der.csr").write_bytes(request)
     openssl("req", "-in", "der.csr", "-inform", "DER", "-out", "pem.csr")
     issue = ["server", ORIGIN, "--ca", authority.prefix, "--out", "s", "--csr"]
-    assert "signature does not verify" in cert(*issue, "bad.csr", code=2)
-    cert(*issue, "pem.csr")
+    assert "signature does not verify" in cert_command(*issue, "bad.csr", code=2)
+    cert_command(*issue, "pem.csr")
     assert "s.key" not in files()
     assert b"other.test" not in openssl("x509", "-in", "s.pem", "-text")
     public = openssl("pkey", "-in", "own", "-pubout")
@@ -174,17 +168,22 @@ def test_a_request_gives_only_its_key(authority):
 )
 def test_bad_usage(authority, words, error):
     command, *rest = words.split()
-    assert error in cert(command, "--ca", authority.prefix, "--out", "x", *rest, code=2)
+    assert error in cert_command(command, "--ca", authority.prefix, "--out", "x", *rest, code=2)
     assert files() == []
 
 
 def test_only_a_ca_issues(authority):
-    error = cert("client", "a", "--ca", authority.server().prefix, "--out", "x", code=2)
+    error = cert_command("client", "a", "--ca", authority.server().prefix, "--out", "x", code=2)
     assert "is not a CA certificate" in error
 
 
 def test_help():
-    assert "--key-type" in cert("--help") == cert("server", "--help") == cert(code=2)
+    assert (
+        "--key-type"
+        in cert_command("--help")
+        == cert_command("server", "--help")
+        == cert_command(code=2)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -192,7 +191,7 @@ def issuer(tmp_path_factory):
     """The PEM texts of a CA two steps below its root: itself, its issuer, the root and its key."""
     root = Authority(tmp_path_factory.mktemp("issuer"))
     middle, last = root.issue("ca", "Middle"), Cert(root.prefix.with_name("last"))
-    cert("ca", "Last", "--ca", middle.prefix, "--out", last.prefix)
+    cert_command("ca", "Last", "--ca", middle.prefix, "--out", last.prefix)
     own = last.pem.read_text().removesuffix(middle.pem.read_text())
     return own, middle.pem.read_text(), root.pem.read_text(), last.key.read_text()
 
@@ -201,7 +200,7 @@ def issue_with(chain, key, code=0):
     """Uses these as a CA's files. Returns the chain that it hands on, or the error."""
     for name, contents in [("in.pem", chain), ("in.key", key)]:
         Path(name).write_bytes(contents if isinstance(contents, bytes) else contents.encode())
-    error = cert("server", ORIGIN, "--ca", "in", "--out", "out", code=code)
+    error = cert_command("server", ORIGIN, "--ca", "in", "--out", "out", code=code)
     return error if code else Path("out.pem").read_text().split("-----END CERTIFICATE-----\n", 1)[1]
 
 

@@ -4,9 +4,9 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from certificates import as_client, bundle, openssl
+from certificates import as_client, bundle, cert_command, openssl, revoke
 from configuration import site_error
-from harness import HELLO, ORIGIN, Authority, Cert, program, run, wait_until
+from harness import HELLO, ORIGIN, Authority, Cert, run, wait_until
 from refusals import assert_exit, assert_logged, assert_refused
 from socket_daemon import Daemon
 from socket_program import dial, failure
@@ -21,19 +21,9 @@ def authority(tmp_path):
     return Authority(tmp_path / "pki")
 
 
-def cert(*arguments):
-    return run(program("middlebox"), "cert", *arguments, text=True)
-
-
-def revoke(ca, *arguments):
-    done = cert("revoke", *arguments, "--ca", ca.prefix)
-    assert done.returncode == 0, done.stderr
-    return ca.prefix.with_suffix(".crl")
-
-
 def issue(world, ca, *arguments):
     made = Cert(world.file("cert"))
-    assert cert(*arguments, "--ca", ca.prefix, "--out", made.prefix).returncode == 0
+    cert_command(*arguments, "--ca", ca.prefix, "--out", made.prefix)
     return made
 
 
@@ -86,7 +76,7 @@ def openssl_cert(world, *extensions):
 @pytest.mark.parametrize("key_type", ["p256", "ed25519", "rsa"])
 def test_openssl_reads_our_list(world, key_type):
     ca = Cert(world.file("ca"))
-    cert("ca", "Other", "--key-type", key_type, "--out", ca.prefix)
+    cert_command("ca", "Other", "--key-type", key_type, "--out", ca.prefix)
     good, bad = issue(world, ca, "client", "good"), issue(world, ca, "client", "bad")
     revoke(ca, bad.pem, "--reason", "keycompromise")
     revoke(ca, bad.pem)
@@ -95,15 +85,15 @@ def test_openssl_reads_our_list(world, key_type):
     assert run(*verify, good.pem).returncode == 0
     assert b"certificate revoked" in run(*verify, bad.pem).stderr
     assert openssl("crl", "-in", crl, "-noout", "-crlnumber") == b"crlNumber=0x03\n"
-    serial = re.search(r"serial +(\w+)", cert("show", bad.pem).stdout)[1]
-    assert re.findall(r"(\w+) on .* \(keyCompromise\)", cert("show", crl).stdout) == [serial]
+    serial = re.search(r"serial +(\w+)", cert_command("show", bad.pem))[1]
+    assert re.findall(r"(\w+) on .* \(keyCompromise\)", cert_command("show", crl)) == [serial]
 
 
 def test_revocations_at_once_are_all_kept(world):
     clients = [world.ca.client(f"c{i}") for i in range(8)]
     with ThreadPoolExecutor(8) as pool:
         (crl,) = set(pool.map(lambda client: revoke(world.ca, client.pem), clients))
-    shown = cert("show", crl).stdout
+    shown = cert_command("show", crl)
     assert shown.count(" on ") == 8
     assert re.search(r"number +8\n", shown)
 
@@ -122,9 +112,8 @@ def test_revoke_leaves_the_list_alone_on_bad_input(world):
         (foreign[:200], [alice], "ca.crl"),
     ]:
         crl.write_bytes(contents)
-        done = cert("revoke", *arguments, "--ca", world.ca.prefix)
-        assert (done.returncode, crl.read_bytes()) == (2, contents)
-        assert text in done.stderr
+        assert text in cert_command("revoke", *arguments, "--ca", world.ca.prefix, code=2)
+        assert crl.read_bytes() == contents
 
 
 # ---- CRLs ----

@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ROOT, Listener, free_port, is_listening, run, wait_until
+from harness import BUILD, RELEASE_BUILD, ROOT, Listener, free_port, is_listening, run, wait_until
 from markdown_it import MarkdownIt
 
 GUIDES = ROOT / "docs" / "guide"
@@ -144,6 +144,17 @@ class Reader:
 
         wait_until(lambda: job.poll() is not None or listens(), command)
         assert job.poll() is None, output.read_text()
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """A folder in which the release build is installed."""
+    if not (RELEASE_BUILD / "CPackConfig.cmake").exists():
+        pytest.skip("a build with sanitizers is not installed: set HOPSEAL_RELEASE_BUILD")
+    folder = tmp_path_factory.mktemp("prefix")
+    done = run("cmake", "--install", RELEASE_BUILD, "--prefix", folder, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return folder
 
 
 @pytest.fixture

@@ -22,13 +22,6 @@ def output(*command, **options):
 
 
 @pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prefix")
-    output("cmake", "--install", RELEASE_BUILD, "--prefix", folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
 def deb(tmp_path_factory):
     folder = tmp_path_factory.mktemp("deb")
     output("cpack", "--config", RELEASE_BUILD / "CPackConfig.cmake", "-B", folder)

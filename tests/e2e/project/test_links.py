@@ -5,7 +5,7 @@ from collections import Counter
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from harness import RELEASE_BUILD, ROOT, run
+from harness import ROOT
 from markdown_it import MarkdownIt
 
 
@@ -58,12 +58,7 @@ def broken_links(root):
 
 
 @pytest.fixture(scope="module")
-def share(tmp_path_factory):
-    if not (RELEASE_BUILD / "CPackConfig.cmake").exists():
-        pytest.skip("a build with sanitizers is not installed: set HOPSEAL_RELEASE_BUILD")
-    prefix = tmp_path_factory.mktemp("prefix")
-    done = run("cmake", "--install", RELEASE_BUILD, "--prefix", prefix)
-    assert done.returncode == 0, done.stderr
+def share(prefix):
     return prefix / "share"
 
 

@@ -13,6 +13,7 @@ from configuration import site_error
 from connections import connect_tls
 from harness import HELLO, ORIGIN, Authority, free_port, run, wait_until
 from middleboxes import site_keys
+from origins import gateway
 from refusals import assert_logged
 
 FORMS = ["http", "h2c", "unix", "h2c+unix"]
@@ -298,21 +299,16 @@ def test_forwarded_for_is_kept_as_far_as_anchored_middleboxes_set_it(world, app,
     assert app.seen[0].values(XFF) == expected
 
 
-def gateway(world, server, allow=(), **keys):
-    keys |= site_keys(world)
-    return world.middlebox(server, "edge.test", ["gateway", *allow], **keys)
-
-
 @pytest.mark.parametrize("verb", [None, "set", "add"])
 def test_a_gateway_lends_its_word_to_no_stock_client(world, app, verb):
     change = {f"{verb}-header": {"in": "request", "name": XFF, "value": "192.0.2.1"}}
-    keys = {"client_ca": world.ca.pem, "filters": [change] if verb else None}
+    keys = {"client_ca": world.ca.pem, "filters": [change] if verb else None} | site_keys(world)
     edge = gateway(world, serve(world, app.url), [f"request-header:{XFF}"], **keys)
     forged = [*FORGED, "-H", "X-Forwarded-Host: forged", "-H", "Hopseal-Client: forged"]
     assert world.curl(edge, "/", *forged, *as_client(world.ca.client("alice"))).code == 0
     assert claims(app.seen[0]) == [
         ("hopseal-client-asserted", "alice"),
-        ("hopseal-path", '"edge.test";trust=anchor;gateway'),
+        ("hopseal-path", '"gateway.test";trust=anchor;gateway'),
         ("hopseal-verdict", "partial"),
         (XFF, "192.0.2.1" if verb else "127.0.0.1"),
         ("x-forwarded-proto", "https"),

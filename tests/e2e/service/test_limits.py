@@ -1,12 +1,11 @@
 """Timeouts and limits: each ends in a refusal, a metric and a line in the log."""
 
 import contextlib
-import socket
 import time
 
 import pytest
 from application import held_application, running_application
-from connections import connect, connect_tls, http1_get
+from connections import connect, connect_tls, deaf_address, http1_get
 from harness import HELLO, ORIGIN, in_background, wait_until
 from http2 import CANCEL, REFUSED, RST, Peer, frame, get, u32
 from operator_tools import Admin
@@ -136,11 +135,10 @@ def test_a_slow_head_on_a_channel(world, kind):
 
 
 def test_a_next_hop_that_never_accepts(world):
-    with socket.create_server(("127.0.0.1", 0), backlog=0) as full:
-        with socket.create_connection(full.getsockname()):
-            top = {"timeouts": {"connect": "200ms", "handshake": "1h"}}
-            waf = world.middlebox("{}:{}".format(*full.getsockname()), top=top)
-            assert world.fetch(waf).error["check"] == "timeout"
+    with deaf_address() as next_hop:
+        top = {"timeouts": {"connect": "200ms", "handshake": "1h"}}
+        waf = world.middlebox(next_hop, top=top)
+        assert world.fetch(waf).error["check"] == "timeout"
 
 
 def test_a_stalled_upload_gets_408(world):

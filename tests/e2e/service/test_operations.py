@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from application import held_application
+from certificates import as_client
 from configuration import config_error
 from connections import connect, connect_tls, http1_get
 from harness import (
@@ -256,7 +257,7 @@ def test_the_admin_address_answers_whatever_else_holds_it(world):
 def test_a_handshake_error_names_peer_sni_certificate_and_cause(world):
     stranger = Authority(world.folder / "stranger", "Another CA").client("mallory")
     server = world.server(client_ca=world.ca.pem)
-    world.curl(server, "/", "--cert", stranger.pem, "--key", stranger.key)
+    world.curl(server, "/", *as_client(stranger))
     (line,) = assert_logged(
         server, "client-certificate", "the certificate of mallory is not trusted"
     )

@@ -4,6 +4,7 @@ import resource
 import socket
 
 import pytest
+from certificates import as_client
 from harness import HELLO, ORIGIN, free_port, run
 from refusals import assert_logged
 from socket_daemon import AS_NOBODY, NOBODY, Daemon, last_privileged_port, needs_root
@@ -195,7 +196,7 @@ def test_another_user_has_only_its_own_rights(world):
                             location /who {{ return 200 $ssl_client_verify; }}""")
     low_port = last_privileged_port()
     cert = world.ca.client("alice")
-    with Daemon(world, "--cert", cert.pem, "--key", cert.key) as daemon:
+    with Daemon(world, *as_client(cert)) as daemon:
         assert daemon.run(client, nginx.port, keys(cert), low_port, **AS_NOBODY) == "NONE"
         assert daemon.run(owner, nginx.port) == "SUCCESS"
         daemon.logs(f"uid {NOBODY.pw_uid} ")

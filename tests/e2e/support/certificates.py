@@ -5,7 +5,7 @@ import hashlib
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from harness import Cert, run
+from harness import Cert, program, run
 
 
 def as_client(cert):
@@ -16,6 +16,19 @@ def bundle(world, *certs):
     path = world.file("bundle.pem")
     path.write_text("".join(cert.pem.read_text() for cert in certs))
     return path
+
+
+def cert_command(*arguments, code=0, **options):
+    """Runs `hopseal-middlebox cert`. Returns its output, or its message if `code` is a failure."""
+    done = run(program("middlebox"), "cert", *arguments, text=True, **options)
+    assert done.returncode == code, done.stderr
+    return done.stderr if code else done.stdout
+
+
+def revoke(ca, *arguments):
+    """Returns the CA's list."""
+    cert_command("revoke", *arguments, "--ca", ca.prefix)
+    return ca.prefix.with_suffix(".crl")
 
 
 def openssl(*arguments, **options):

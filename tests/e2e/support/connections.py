@@ -13,6 +13,14 @@ def connect(listener, source=None, timeout=30):
     return socket.create_connection(("127.0.0.1", listener.port), timeout, source and (source, 0))
 
 
+@contextlib.contextmanager
+def deaf_address():
+    """An address at which a connect gets no answer, because the listener's backlog is full."""
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as listener:
+        with socket.create_connection(listener.getsockname()):
+            yield "{}:{}".format(*listener.getsockname())
+
+
 def client_context(world, alpn="http/1.1"):
     context = ssl.create_default_context(cafile=world.ca.pem)
     if alpn:

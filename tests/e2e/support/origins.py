@@ -5,6 +5,7 @@ import socketserver
 import threading
 
 from connections import server_context
+from harness import World
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
@@ -87,3 +88,10 @@ def fronted(world, kind, **keys):
             yield gateway(world, origin, **keys), origin
         else:
             yield world.server(root=None, backend=f"http://{origin}", **keys), origin
+
+
+@contextlib.contextmanager
+def fronted_world(folder, authority, kind):
+    """As `fronted`, in a world of its own that a whole file of tests can share."""
+    with contextlib.closing(World(folder, authority)) as world, fronted(world, kind) as pair:
+        yield world, *pair

@@ -4,6 +4,7 @@ import random
 import re
 
 import pytest
+from certificates import as_client
 from harness import ORIGIN
 from nesting import (
     GNUTLS,
@@ -132,9 +133,7 @@ def test_no_two_layers_have_one_key(world):
         "the segment layer has this key" in check_site(world, [keys_of(world.ca.server())]).stderr
     )
     alice = world.ca.client("alice")
-    result = fetch_with(
-        world, "127.0.0.1:1", [keys_of(alice)], "--cert", alice.pem, "--key", alice.key
-    )
+    result = fetch_with(world, "127.0.0.1:1", [keys_of(alice)], *as_client(alice))
     assert (result.code, "the segment layer has this key" in result.err) == (2, True)
 
 
@@ -231,7 +230,7 @@ def test_optional_authentication_still_refuses_a_bad_certificate(world, library,
 
 def test_mutual_authentication_on_the_segment_layer(world):
     server, alice = server_with(world, [{}], client_ca=world.ca.pem), world.ca.client("alice")
-    assert_served(fetch_with(world, server, [{}], "--cert", alice.pem, "--key", alice.key))
+    assert_served(fetch_with(world, server, [{}], *as_client(alice)))
     result = fetch_with(world, server, [keys_of(alice)])
     assert_refused(result, "client-certificate", "certificate")
 

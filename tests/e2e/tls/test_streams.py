@@ -3,8 +3,9 @@
 import ssl
 
 import pytest
-from connections import client_context, connect
+from connections import client_context, connect, read_all
 from harness import ORIGIN
+from nesting import keys_of
 from origins import OK, Origin
 from refusals import assert_logged
 
@@ -43,7 +44,7 @@ class Layer:
 def stack(world):
     """Three layers. Each one's Finished shares a TCP segment with the next one's first bytes."""
     certs = [world.ca.server(key_type=kind) for kind in ("p384", "ed25519")]
-    layers = [{"cert": cert.pem, "key": cert.key} for cert in certs]
+    layers = [keys_of(cert) for cert in certs]
     with Origin() as origin:
         server = world.server(root=None, backend=f"http://{origin}", layers=layers)
         with connect(server) as raw:
@@ -55,7 +56,7 @@ def stack(world):
 
 def fetch(layer):
     layer.sendall(b"GET / HTTP/1.0\r\n\r\n")
-    return b"".join(iter(lambda: layer.recv(65536), b""))
+    return read_all(layer)
 
 
 def test_a_clean_end_has_a_close_notify_on_every_layer(stack):
