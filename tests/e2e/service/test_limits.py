@@ -9,6 +9,7 @@ from connections import connect, connect_tls, deaf_address, http1_get
 from harness import HELLO, ORIGIN, in_background, wait_until
 from http2 import CANCEL, REFUSED, RST, Peer, frame, get, u32
 from operator_tools import Admin
+from origins import gateway
 from refusals import assert_logged, assert_refused
 from tap import Tap
 from tunnelling import Target, echo, forward, say
@@ -139,6 +140,17 @@ def test_a_next_hop_that_never_accepts(world):
         top = {"timeouts": {"connect": "200ms", "handshake": "1h"}}
         waf = world.middlebox(next_hop, top=top)
         assert world.fetch(waf).error["check"] == "timeout"
+
+
+def test_a_gateways_next_hop_that_never_accepts(world):
+    """The timeout is above the default of 5 s, so a lower bound shows that it is the one in use."""
+    top = {"timeouts": {"connect": "6s", "handshake": "1h", "idle": "1h"}}
+    with deaf_address() as next_hop:
+        front = gateway(world, next_hop, top=top)
+        began = time.monotonic()
+        assert world.curl(front, "/", "-m", "60").out.startswith(b"504")
+        assert time.monotonic() - began > 5.5
+    assert_logged(front, "timeout", next_hop, status=504)
 
 
 def test_a_stalled_upload_gets_408(world):
