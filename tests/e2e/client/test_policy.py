@@ -6,10 +6,10 @@ import os
 import random
 
 import pytest
-from certificates import bundle
+from certificates import bundle, revoke
 from harness import BUILD, HELLO, ORIGIN, Authority, Result, free_port, json_lines, program, run
 from middleboxes import stamping
-from nesting import inside, keys_of, peeler, server_with
+from nesting import assert_served, inside, keys_of, peeler, server_with
 from refusals import assert_exit, assert_logged, assert_refused
 
 CLIENT = BUILD / "tests" / "policy-client"
@@ -56,10 +56,6 @@ class Machine:
 @pytest.fixture
 def machine(world):
     return Machine(world)
-
-
-def assert_served(result):
-    assert (result.code, result.out) == (0, HELLO), result.err
 
 
 def test_the_shipped_client_ignores_the_tests_variable(world, machine):
@@ -148,9 +144,7 @@ def test_an_endorsement_does_not_widen_the_middlebox_anchors(world, machine, str
 def test_revocation(world, machine):
     authority = Authority(world.folder / "own", "Own CA")
     good, revoked = authority.server(), authority.server(ORIGIN, "revoked.test")
-    done = run(program("middlebox"), "cert", "revoke", revoked.pem, "--ca", authority.prefix)
-    assert done.returncode == 0, done.stderr
-    machine.rule({"crlfile": f"{authority.prefix}.crl"})
+    machine.rule({"crlfile": revoke(authority, revoked.pem)})
     server, own = world.server(cert=good), ["--cacert", authority.pem]
     assert_served(machine.fetch(server, *own))
     machine.assert_refused(
@@ -249,7 +243,8 @@ def test_a_part_is_continued_only_under_a_verdict_that_the_policy_allows(world, 
     arguments = ["-C-", "-o", out, *world.trust(), "--via", server, f"https://{ORIGIN}/file"]
     machine.rule({"origins": [{"names": ORIGIN, "verdicts": ["audited"]}]})
     for verdict, status in (("audited", 206), ("plain", 200)):
-        assert run("prlimit", "--fsize=200000", program("client"), *arguments).returncode == 23
+        cut = run("prlimit", "--fsize=200000", program("client"), *arguments)
+        assert cut.returncode == 23 and b"File too large" in cut.stderr
         note = out.with_name(f"{out.name}.part.resume")
         note.write_text(note.read_text().replace("audited", verdict))
         result = machine.run(*arguments)
@@ -271,10 +266,10 @@ def test_verdicts(world, machine):
     gateway = world.middlebox(stock, allow=["gateway"])
     machine.rule({"verdicts": ["audited", "partial"]})
     machine.assert_refused(machine.fetch(stock, "--no-require-audit"), "verdict", "verdicts")
-    assert_served(machine.fetch(gateway, "--allow-partial"))
+    assert_served(machine.fetch(gateway, "--allow-partial"), "partial")
     assert_refused(machine.fetch(gateway), "verdict")
     machine.rule({"allow-partial": False})
-    assert_served(machine.fetch(stock))
+    assert_served(machine.fetch(stock), "plain")
     loosening = machine.further({"allow-partial": True})
     result = machine.fetch(gateway, "--allow-partial", *loosening)
     machine.assert_refused(result, "verdict", "allow-partial")
@@ -399,7 +394,9 @@ def test_the_command_prints_what_applies_and_whence(world, machine):
     assert (
         rules("--program", "/bin/sh", "other.example")[0] == f"tlsv1.3: false  # {machine.path}:7"
     )
-    assert_exit(machine.run("policy", "--tls-max", "1.2", URL), 2, "policy rule tlsv1.3")
+    listed = machine.run("policy", URL).out
+    result = machine.run("policy", "--tls-max", "1.2", URL)
+    assert_exit(result, 2, "policy rule tlsv1.3", out=listed)
     assert_exit(machine.run("--program", "/bin/sh", URL), 2, "--program is not an option")
 
 

@@ -13,6 +13,7 @@ from configuration import site_error
 from connections import connect_tls
 from harness import HELLO, ORIGIN, Authority, free_port, run, wait_until
 from middleboxes import site_keys
+from origins import gateway
 from refusals import assert_logged
 
 FORMS = ["http", "h2c", "unix", "h2c+unix"]
@@ -91,12 +92,15 @@ def test_a_response_that_is_cut_short_stays_so(world, app):
     app.answer = answer
     result = world.fetch(chain(world, app.url), "/")
     assert result.code in (18, 56)
+    assert result.error["check"] == ("truncated" if result.code == 18 else "connection")
     assert len(app.seen) == 1
 
 
 def test_connect_is_not_passed_on(world, app):
     request = f"CONNECT {ORIGIN}:443 HTTP/1.1\r\nhost: {ORIGIN}:443\r\n\r\n"
-    assert send_raw(world, serve(world, app.url), request) == 405
+    server = serve(world, app.url)
+    assert send_raw(world, server, request) == 405
+    assert_logged(server, "route", "its backend gets no CONNECT")
     assert not app.seen
 
 
@@ -150,6 +154,8 @@ def test_a_connection_that_closes_as_it_is_reused(world, app, method, size, stat
     upload = ["--data-binary", "@-"] if size else []
     world.curl(server, "/second", "-X", method, *upload, input=body)
     assert server.reports(2)[1]["status"] == status
+    if status == 502:
+        assert_logged(server, "connection", "backend: ", status=502)
     assert [seen.body for seen in app.seen[1:]] == [body] * attempts
 
 
@@ -158,6 +164,7 @@ def test_a_request_is_sent_at_most_twice(world, app):
     world.fetch(server, "/first")
     app.answer = lambda handler, seen: handler.hang_up()
     assert world.fetch(server, "/second").report["status"] == 502
+    assert_logged(server, "connection", "backend: ", status=502)
     assert [seen.path for seen in app.seen] == ["/first", "/second", "/second"]
 
 
@@ -292,21 +299,16 @@ def test_forwarded_for_is_kept_as_far_as_anchored_middleboxes_set_it(world, app,
     assert app.seen[0].values(XFF) == expected
 
 
-def gateway(world, server, allow=(), **keys):
-    keys |= site_keys(world)
-    return world.middlebox(server, "edge.test", ["gateway", *allow], **keys)
-
-
 @pytest.mark.parametrize("verb", [None, "set", "add"])
 def test_a_gateway_lends_its_word_to_no_stock_client(world, app, verb):
     change = {f"{verb}-header": {"in": "request", "name": XFF, "value": "192.0.2.1"}}
-    keys = {"client_ca": world.ca.pem, "filters": [change] if verb else None}
+    keys = {"client_ca": world.ca.pem, "filters": [change] if verb else None} | site_keys(world)
     edge = gateway(world, serve(world, app.url), [f"request-header:{XFF}"], **keys)
     forged = [*FORGED, "-H", "X-Forwarded-Host: forged", "-H", "Hopseal-Client: forged"]
     assert world.curl(edge, "/", *forged, *as_client(world.ca.client("alice"))).code == 0
     assert claims(app.seen[0]) == [
         ("hopseal-client-asserted", "alice"),
-        ("hopseal-path", '"edge.test";trust=anchor;gateway'),
+        ("hopseal-path", '"gateway.test";trust=anchor;gateway'),
         ("hopseal-verdict", "partial"),
         (XFF, "192.0.2.1" if verb else "127.0.0.1"),
         ("x-forwarded-proto", "https"),

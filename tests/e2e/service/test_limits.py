@@ -1,15 +1,15 @@
 """Timeouts and limits: each ends in a refusal, a metric and a line in the log."""
 
 import contextlib
-import socket
 import time
 
 import pytest
 from application import held_application, running_application
-from connections import connect, connect_tls, http1_get
+from connections import connect, connect_tls, deaf_address, http1_get
 from harness import HELLO, ORIGIN, in_background, wait_until
 from http2 import CANCEL, REFUSED, RST, Peer, frame, get, u32
 from operator_tools import Admin
+from origins import gateway
 from refusals import assert_logged, assert_refused
 from tap import Tap
 from tunnelling import Target, echo, forward, say
@@ -136,11 +136,21 @@ def test_a_slow_head_on_a_channel(world, kind):
 
 
 def test_a_next_hop_that_never_accepts(world):
-    with socket.create_server(("127.0.0.1", 0), backlog=0) as full:
-        with socket.create_connection(full.getsockname()):
-            top = {"timeouts": {"connect": "200ms", "handshake": "1h"}}
-            waf = world.middlebox("{}:{}".format(*full.getsockname()), top=top)
-            assert world.fetch(waf).error["check"] == "timeout"
+    with deaf_address() as next_hop:
+        top = {"timeouts": {"connect": "200ms", "handshake": "1h"}}
+        waf = world.middlebox(next_hop, top=top)
+        assert world.fetch(waf).error["check"] == "timeout"
+
+
+def test_a_gateways_next_hop_that_never_accepts(world):
+    """The timeout is above the default of 5 s, so a lower bound shows that it is the one in use."""
+    top = {"timeouts": {"connect": "6s", "handshake": "1h", "idle": "1h"}}
+    with deaf_address() as next_hop:
+        front = gateway(world, next_hop, top=top)
+        began = time.monotonic()
+        assert world.curl(front, "/", "-m", "60").out.startswith(b"504")
+        assert time.monotonic() - began > 5.5
+    assert_logged(front, "timeout", next_hop, status=504)
 
 
 def test_a_stalled_upload_gets_408(world):
