@@ -1,7 +1,6 @@
 #include "client/local/local.h"
 
 #include <stdarg.h>
-#include <sys/resource.h>
 
 #include "client/ui/failure.h"
 #include "common/net/listener.h"
@@ -75,9 +74,7 @@ static bool start_listening(struct local *local, struct error *error)
 {
     const union address *address = &local->options->listen;
     char text[ADDRESS_TEXT_SIZE];
-    struct rlimit descriptors;
-    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors.rlim_max, descriptors.rlim_max});
+    descriptors_raise_limit();
     local->listener = listener_open(address, &local->task, error);
     if (local->listener)
         local_say(local, "listening on %s", address_text(address, text));

@@ -46,9 +46,7 @@ static void cut(struct raw *raw, const char *cause)
 
 static enum io outcome(struct raw *raw, enum io result)
 {
-    if (result == IO_FAILED)
-        raw->exchange.error = raw->pipe->error;
-    return result;
+    return io_outcome(result, &raw->pipe->error, &raw->exchange.error);
 }
 
 static enum io raw_read(struct exchange *exchange, struct part *part)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "common/base/buf.h"
@@ -218,4 +219,12 @@ void resident_join(struct resident *resident, void (*drop)(struct resident *))
 void resident_leave(struct resident *resident)
 {
     list_remove(&resident->link);
+}
+
+uint64_t descriptors_raise_limit(void)
+{
+    struct rlimit limit = {0};
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    return limit.rlim_max;
 }

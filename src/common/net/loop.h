@@ -95,3 +95,6 @@ struct resident {
 
 void resident_join(struct resident *resident, void (*drop)(struct resident *));
 void resident_leave(struct resident *resident);
+
+/* Raises the process's limit on descriptors as far as it may go, and returns it. */
+uint64_t descriptors_raise_limit(void);

@@ -9,8 +9,6 @@
 #include "common/pki/pem.h"
 #include "common/pki/save.h"
 #include "middlebox/cert/options.h"
-#include "middlebox/cert/revoke.h"
-#include "middlebox/cert/show.h"
 
 enum {
     DAY = 24 * 60 * 60,

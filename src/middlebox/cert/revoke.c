@@ -1,4 +1,4 @@
-#include "middlebox/cert/revoke.h"
+#include "middlebox/cert/command.h"
 
 #include <errno.h>
 #include <fcntl.h>

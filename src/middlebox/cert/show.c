@@ -1,4 +1,4 @@
-#include "middlebox/cert/show.h"
+#include "middlebox/cert/command.h"
 
 #include <openssl/x509v3.h>
 #include <stdio.h>

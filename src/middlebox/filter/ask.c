@@ -1,4 +1,5 @@
-#include "middlebox/filter/ask.h"
+/* The filter that lets another service, the authoriser, decide on each request. */
+#include "middlebox/filter/kinds.h"
 
 #include "common/connect/upstream.h"
 #include "common/schema/addresses.h"
@@ -7,6 +8,12 @@
 #include "common/service/connection/claims.h"
 #include "middlebox/filter/header.h"
 #include "middlebox/filter/respond.h"
+
+enum {
+    ASK_TIMEOUT_MS = 5 * 1000, /* the default, for the whole answer */
+    ASK_BODY_MAX = 256 * 1024, /* of an answer */
+    ASK_COPY_MAX = 64,         /* names in `copy` */
+};
 
 struct ask_settings {
     const struct upstream *upstream;

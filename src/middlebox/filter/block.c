@@ -1,4 +1,5 @@
-#include "middlebox/filter/block.h"
+/* The filter that refuses requests by their path and method. */
+#include "middlebox/filter/kinds.h"
 
 #include <ctype.h>
 

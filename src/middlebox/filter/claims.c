@@ -1,4 +1,5 @@
-#include "middlebox/filter/claims.h"
+/* Removes the unfounded claims of a request; see connection/claims.h. */
+#include "middlebox/filter/kinds.h"
 
 #include "common/channel/channel.h"
 #include "common/service/connection/claims.h"

@@ -1,10 +1,7 @@
 #include "middlebox/filter/filter.h"
 
-#include "middlebox/filter/ask.h"
-#include "middlebox/filter/block.h"
-#include "middlebox/filter/claims.h"
 #include "middlebox/filter/header.h"
-#include "middlebox/filter/replace.h"
+#include "middlebox/filter/kinds.h"
 
 enum {
     FILTERS_MAX = 128 /* on one route; a read recurses through them all */

@@ -21,7 +21,7 @@ struct filter_context {
     const char *client_name; /* "" without a verified certificate */
 
     /* Whatever a gateway sends on counts as its own word, so before its filters it removes the
-     * unfounded claims of a request; see http/claims.h. */
+     * unfounded claims of a request; see connection/claims.h. */
     bool drops_claims;
 };
 

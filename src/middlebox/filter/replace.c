@@ -1,4 +1,9 @@
-#include "middlebox/filter/replace.h"
+/* The filter that replaces text in a body as it streams by. */
+#include "middlebox/filter/kinds.h"
+
+enum {
+    REPLACE_FIND_MAX = 1024, /* fewer bytes than this are ever held back */
+};
 
 struct replace_settings {
     struct span find, with;

@@ -163,6 +163,8 @@ static enum io await_session(struct tls_socket *socket)
     enum io result = opening_poll(route->opening, &session, &socket->error);
     if (result != IO_WAIT && opening_path(route->opening))
         socket->path = path_hold(opening_path(route->opening));
+    if (result == IO_FAILED)
+        effective_policy_explain(route->plan.effective, socket->path, &socket->error);
     if (result != IO_OK)
         return result;
     /* Ordinary TLS is a raw session, whose one tunnel is the connection itself. */

@@ -3,7 +3,6 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -31,7 +30,7 @@ struct control_socket {
     size_t user_count;
 };
 
-static size_t at_most(rlim_t value, size_t limit)
+static size_t at_most(uint64_t value, size_t limit)
 {
     return value < limit ? (size_t)value : limit;
 }
@@ -39,10 +38,7 @@ static size_t at_most(rlim_t value, size_t limit)
 /* Of a user's share, a quarter is for calls. */
 static void share_descriptors(struct socket_daemon *daemon)
 {
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    rlim_t share = limit.rlim_max / USER_DESCRIPTOR_SHARE;
+    uint64_t share = descriptors_raise_limit() / USER_DESCRIPTOR_SHARE;
     daemon->calls_max = at_most(share / 4 / DESCRIPTORS_PER_CALL, USER_CALLS_MAX);
     daemon->sockets_max = at_most((share - share / 4) / DESCRIPTORS_PER_SOCKET, USER_SOCKETS_MAX);
 }

@@ -2,7 +2,6 @@
 
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <time.h>
 
 #include "common/service/connection_limits.h"
@@ -198,18 +197,6 @@ static void stop(struct daemon *daemon)
     acceptor_stop(&daemon->acceptor);
 }
 
-static void prepare_process(void)
-{
-    /* A closed reader or an oversized log is a failed write, and no reason to die. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    struct rlimit descriptors;
-    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
-        descriptors.rlim_cur = descriptors.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &descriptors);
-    }
-}
-
 static bool serve(struct daemon *daemon, const struct service *service, struct error *error)
 {
     if (!loop_open(error))
@@ -234,7 +221,11 @@ bool daemon_run(const struct service *service, const char *path, const struct se
         .task.run = run,
         .sweep.run = sweep,
     };
-    prepare_process();
+    /* A closed reader or an oversized log is a failed write, and no reason to die. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    descriptors_raise_limit();
+
     if (setup->log && setup->account.name)
         log_create_for(setup->log, setup->account.uid, setup->account.gid);
     bool started = log_open(setup->log, error);

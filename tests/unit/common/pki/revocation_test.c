@@ -4,7 +4,7 @@
 #include "common/pki/ocsp.h"
 #include "common/pki/revocation.h"
 #include "common/schema/certificates.h"
-#include "middlebox/cert/revoke.h"
+#include "middlebox/cert/command.h"
 #include "support/pki.h"
 #include "support/unit.h"
 

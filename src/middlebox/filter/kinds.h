@@ -1,14 +1,12 @@
-/* The filter that replaces text in a body as it streams by. */
+/* The kinds of filter. Those that change one field are in header.h. */
 #pragma once
 
 #include "middlebox/filter/instance.h"
 
-enum {
-    REPLACE_FIND_MAX = 1024 /* fewer bytes than this are ever held back */
-};
-
-extern const struct filter_kind replace_body;
+extern const struct filter_kind ask_filter, block_filter, replace_body;
 
 /* Fails on a body that replace-body could not search. It has to run before every other filter of
  * its direction, as they may remove the fields that it goes by. */
 extern const struct filter_kind searchable_body;
+
+extern const struct filter drop_claims;
