@@ -1,6 +1,7 @@
 /* The state that the handshake's tests share. Each test program includes this once. */
 #pragma once
 
+#include "common/audit/handshake/message.h"
 #include "support/parties.h"
 #include "support/unit.h"
 
@@ -50,6 +51,18 @@ static inline bool reach_client(void)
 {
     parties_clear(&parties);
     return parties_greet(&parties) && parties_attest(&parties);
+}
+
+/* Adds a zero to the body of a message, and counts it in the header. */
+static inline void lengthen(struct buf *message, enum message_type type)
+{
+    struct buf longer = {0};
+    struct block body = message_open(&longer, type);
+    buf_put(&longer, span_after(buf_span(message), MESSAGE_HEADER_SIZE));
+    buf_put_uint(&longer, 1, 0);
+    buf_close_block(&longer, body);
+    buf_clear(message);
+    *message = longer;
 }
 
 /* The client refuses, and sends nothing. */

@@ -1,6 +1,8 @@
 #include "support/talk.h"
 
 #include "common/base/fields.h"
+#include "common/http/h1/http1.h"
+#include "common/http/h2/http2.h"
 
 enum {
     PERIOD = 251, /* of the pattern; a prime, so that no lost or repeated frame goes unseen */
@@ -57,6 +59,38 @@ struct exchange *talk_accept(struct session *session)
     RUN_UNTIL(session_accept(session, &exchange) != IO_WAIT);
     assert_non_null(exchange);
     return exchange;
+}
+
+struct session *talk_session(int version, struct pipe *pipe, enum side side,
+                             const struct session_limits *limits, struct error *error)
+{
+    return version == 1 ? http1_session(pipe, side, "https", limits, error)
+                        : http2_session(pipe, side, limits, error);
+}
+
+void talk_close(struct exchange **exchange, const struct error *why)
+{
+    exchange_close(*exchange, why);
+    *exchange = NULL;
+}
+
+void talk_hang_up(struct session **session)
+{
+    session_close(*session, NULL);
+    *session = NULL;
+}
+
+enum io talk_offer(struct session *from, struct session *to, const char *head,
+                   struct exchange **stream)
+{
+    struct exchange *accepted = NULL;
+    talk_close(stream, NULL);
+    *stream = talk_open(from);
+    talk_head(*stream, head, false);
+    wire_settle();
+    enum io io = session_accept(to, &accepted);
+    exchange_close(accepted, NULL);
+    return io;
 }
 
 /* As exchange_read(), but IO_WAIT only if there is still nothing once the loop has settled. */

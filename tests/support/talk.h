@@ -15,6 +15,18 @@ void talk_trailers(struct exchange *exchange, const char *lines);
 struct exchange *talk_open(struct session *session);
 struct exchange *talk_accept(struct session *session);
 
+/* A session of HTTP/1.1 or HTTP/2, as `version` is 1 or 2. */
+struct session *talk_session(int version, struct pipe *pipe, enum side side,
+                             const struct session_limits *limits, struct error *error);
+
+/* These close what is there, if anything, and leave NULL in its place. */
+void talk_close(struct exchange **exchange, const struct error *why);
+void talk_hang_up(struct session **session);
+
+/* Opens `*stream` anew on `from` with this head, and gives the answer of `to` to accepting it. */
+enum io talk_offer(struct session *from, struct session *to, const char *head,
+                   struct exchange **stream);
+
 /* Appends what the exchange gives until the loop settles, in a form that does not depend on how
  * DATA was split: a head as "[name value,name value]", DATA as it is, trailers as "{...}", the end
  * as "$", and a failure as "!" and the name of its check. Returns the last answer. */

@@ -14,6 +14,9 @@
 
 #define FAIL(...) (print_error(__VA_ARGS__), _fail(__FILE__, __LINE__))
 
+/* A string literal that may hold NULs. */
+#define BYTES(literal) span_of(literal, sizeof(literal) - 1)
+
 #define assert_span(span, text) assert_span_at(span, text, __FILE__, __LINE__)
 void assert_span_at(struct span span, const char *text, const char *file, int line);
 

@@ -66,6 +66,16 @@ void wire_pair(struct pipe **a, struct pipe **b)
     assert_true(*a && *b);
 }
 
+void wire_dribble(struct pipe *pipe, struct span bytes, size_t most, uint64_t *seed)
+{
+    while (bytes.len) {
+        struct span piece = span_first(bytes, 1 + random_below(seed, most));
+        pipe_write(pipe, piece);
+        bytes = span_after(bytes, piece.len);
+        wire_settle();
+    }
+}
+
 enum io wire_collect(struct pipe *pipe, struct buf *into)
 {
     /* One IO_WAIT may only mean that the pipe has had its share of this turn. */

@@ -22,5 +22,8 @@ void wire_settle(void);
 /* The two ends of a socket pair. */
 void wire_pair(struct pipe **a, struct pipe **b);
 
+/* Writes `bytes` in pieces of 1 to `most`, and lets the loop settle after each. */
+void wire_dribble(struct pipe *pipe, struct span bytes, size_t most, uint64_t *seed);
+
 /* Appends all that arrives until the loop settles, and returns the last answer of pipe_read(). */
 enum io wire_collect(struct pipe *pipe, struct buf *into);

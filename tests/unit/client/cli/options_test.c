@@ -5,23 +5,13 @@
 #include "client/connect/proxy_choice.h"
 #include "client/fetch/retry.h"
 #include "client/ui/failure.h"
-
-#define WORDS(...) ((char *const[]){__VA_ARGS__, NULL})
-
-static struct options parsed(char *const *words)
-{
-    struct options options;
-    struct error error;
-    if (!options_parse(&options, client_commands, words, &error))
-        FAIL("%s\n", error.message);
-    return options;
-}
+#include "support/command_line.h"
 
 static void options_bundle_and_mix_with_urls(void **state)
 {
     (void)state;
-    struct options options = parsed(WORDS("a", "-sSfo", "one", "-m0.25", "b", "--output=-",
-                                          "--connect-timeout", "0.0001", "--", "-v"));
+    struct options options = command_line(WORDS("a", "-sSfo", "one", "-m0.25", "b", "--output=-",
+                                                "--connect-timeout", "0.0001", "--", "-v"));
     assert_true(options.silent && options.show_error && options.fail && !options.verbose);
     assert_int_equal(options.max_time_ms, 250);
     assert_int_equal(options.connect.connect_timeout_ms, 1);
@@ -38,7 +28,7 @@ static void a_demand_on_the_audit_requires_one(void **state)
     (void)state;
     char *words[] = {"-s", "--require=a.test", "--read-only", "--witness", "--distinct-suites"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
-        struct options options = parsed(WORDS("a", words[i]));
+        struct options options = command_line(WORDS("a", words[i]));
         assert_int_equal(options.connect.require_audit, i > 0);
         options_clear(&options);
     }
@@ -90,8 +80,8 @@ static void resolve_prefers_a_name_and_then_the_latest(void **state)
 {
     (void)state;
     struct options options =
-        parsed(WORDS("a", "--resolve=a.test:1:127.0.0.9", "--resolve=+A.test:1:[::1],127.0.0.2",
-                     "--resolve=*:1:127.0.0.3"));
+        command_line(WORDS("a", "--resolve=a.test:1:127.0.0.9",
+                           "--resolve=+A.test:1:[::1],127.0.0.2", "--resolve=*:1:127.0.0.3"));
     char text[ADDRESS_TEXT_SIZE];
     struct dial_target target =
         resolve_target(options.connect.resolve, &(struct host_port){"a.test", 1});

@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 #include "client/cli/options.h"
-#include "client/commands.h"
 #include "client/connect/connector.h"
+#include "support/command_line.h"
 #include "support/pki.h"
 
 enum {
@@ -269,9 +269,7 @@ static void draw_options(struct options *options, struct drawn_policy *further)
         words[count++] = "--cacert";
         words[count++] = pki_path(pki, draw(2) ? "0.pem" : "1.pem");
     }
-    struct error error;
-    if (!options_parse(options, client_commands, (char *const *)words, &error))
-        FAIL("%s\n", error.message);
+    *options = command_line((char *const *)words);
 }
 
 struct tally {

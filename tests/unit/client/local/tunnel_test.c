@@ -9,8 +9,6 @@
 #include "common/net/tun.h"
 #include "server/tunnel/rules.h"
 
-#define BYTES(text) span_of(text, sizeof(text) - 1)
-
 static void a_rule_judges_name_address_and_port(void **state)
 {
     (void)state;

@@ -268,14 +268,7 @@ static void a_head_past_the_limit_costs_one_exchange(void **state)
 /* Opens a bare stream from far.test, and gives the server's answer to accepting it. */
 static enum io offer_number(const char *head, struct exchange **stream)
 {
-    struct exchange *accepted;
-    exchange_close(*stream, NULL);
-    *stream = talk_open(net.up[FAR]->lower);
-    talk_head(*stream, head, false);
-    wire_settle();
-    enum io io = session_accept(net.down[SERVER], &accepted);
-    exchange_close(accepted, NULL);
-    return io;
+    return talk_offer(net.up[FAR]->lower, net.down[SERVER], head, stream);
 }
 
 static void an_exchange_number_is_used_once(void **state)

@@ -26,8 +26,7 @@ static int connect_neighbour(void **state)
 
 static int disconnect(void **state)
 {
-    exchange_close(stream, NULL);
-    stream = NULL;
+    talk_close(&stream, NULL);
     session_close(neighbour, NULL);
     session_close(server, NULL);
     path_release(parties.path);
@@ -41,15 +40,8 @@ static int disconnect(void **state)
 static enum io offer(const char *path)
 {
     char head[128];
-    struct exchange *accepted = NULL;
     snprintf(head, sizeof head, ":method POST\n:scheme https\n:authority hopseal\n:path %s", path);
-    exchange_close(stream, NULL);
-    stream = talk_open(neighbour);
-    talk_head(stream, head, false);
-    wire_settle();
-    enum io io = session_accept(server, &accepted);
-    exchange_close(accepted, NULL);
-    return io;
+    return talk_offer(neighbour, server, head, &stream);
 }
 
 static void assert_ends_the_channel(const char *path, enum check check, const char *words)

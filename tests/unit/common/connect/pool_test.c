@@ -1,8 +1,6 @@
 #include "common/connect/pool.h"
 
 #include "common/channel/channel.h"
-#include "common/http/h1/http1.h"
-#include "common/http/h2/http2.h"
 #include "support/allocator.h"
 #include "support/talk.h"
 
@@ -25,12 +23,6 @@ static struct {
 
 static struct pool_entry *pool;
 
-static struct session *session_on(struct pipe *pipe, enum side side, struct error *error)
-{
-    return far.version == 1 ? http1_session(pipe, side, "https", &far.limits, error)
-                            : http2_session(pipe, side, &far.limits, error);
-}
-
 static struct session *connect_far(struct error *error)
 {
     size_t paused = countdown;
@@ -38,9 +30,9 @@ static struct session *connect_far(struct error *error)
     struct pipe *a, *b;
     wire_pair(&a, &b);
     assert_true(far.count < SERVERS_MAX);
-    far.servers[far.count++] = session_on(b, SIDE_SERVER, error);
+    far.servers[far.count++] = talk_session(far.version, b, SIDE_SERVER, &far.limits, error);
     countdown = paused;
-    struct session *session = session_on(a, SIDE_CLIENT, error);
+    struct session *session = talk_session(far.version, a, SIDE_CLIENT, &far.limits, error);
     if (session && far.path)
         session_set_path(session, far.path);
     return session;
@@ -77,8 +69,7 @@ void opening_free(struct opening *opening)
 
 static void close_far(size_t index)
 {
-    session_close(far.servers[index], NULL);
-    far.servers[index] = NULL;
+    talk_hang_up(&far.servers[index]);
 }
 
 static void stop(void)

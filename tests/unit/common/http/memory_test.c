@@ -1,7 +1,5 @@
 /* Fails each allocation of a conversation in turn, nghttp2's among them. Nothing may crash, hang or
  * leak, and a response that ends must be the whole one. */
-#include "common/http/h1/http1.h"
-#include "common/http/h2/http2.h"
 #include "support/allocator.h"
 #include "support/talk.h"
 
@@ -20,10 +18,8 @@ static void say(struct exchange *exchange, const struct buf *head)
 /* An owner closes a session that has failed, and that is how its peer finds out. */
 static void close_if_over(struct session **session)
 {
-    if (*session && session_state(*session) != IO_WAIT) {
-        session_close(*session, NULL);
-        *session = NULL;
-    }
+    if (*session && session_state(*session) != IO_WAIT)
+        talk_hang_up(session);
     wire_settle();
 }
 
@@ -48,8 +44,7 @@ static bool hear(struct exchange *exchange)
 static struct session *start(int version, struct pipe *pipe, enum side side)
 {
     struct error error;
-    return version == 1 ? http1_session(pipe, side, "https", &SESSION_LIMITS_DEFAULT, &error)
-                        : http2_session(pipe, side, &SESSION_LIMITS_DEFAULT, &error);
+    return talk_session(version, pipe, side, &SESSION_LIMITS_DEFAULT, &error);
 }
 
 static bool converse(int version, size_t failing)

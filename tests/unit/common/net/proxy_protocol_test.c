@@ -5,7 +5,6 @@
 
 #define V2 "\r\n\r\n\0\r\nQUIT\n"
 #define V2_TCP4 "\xc0\x00\x02\x01\xc0\x00\x02\x02\x30\x39\x01\xbb"
-#define BYTES(literal) span_of(literal, sizeof(literal) - 1)
 
 /* Every proper prefix waits, and what follows the header is left alone. */
 static void assert_header(struct span header, const char *peer, const char *local)

@@ -4,23 +4,13 @@
 #include "common/pki/ocsp.h"
 #include "common/pki/revocation.h"
 #include "common/schema/certificates.h"
-#include "middlebox/cert/revoke.h"
-#include "support/pki.h"
+#include "support/crl.h"
 #include "support/unit.h"
 
 enum {
     HOUR = 60 * 60,
     DAY = 24 * HOUR,
 };
-
-static const char *one_day_list(struct pki *pki)
-{
-    static const struct cert_options options = {.revokes = true, .days = 1};
-    struct error error = {0};
-    const char *path = pki_path(pki, "ca.crl");
-    assert_true(cert_revoke(&options, pki->ca, pki_path(pki, "ca.key"), path, &error));
-    return path;
-}
 
 /* `refusal` is NULL if it has to pass. */
 static void expect(struct anchors *anchors, const struct credential *origin, struct span staple,
@@ -43,7 +33,7 @@ static void a_list_goes_stale_under_a_remembered_chain(void **state)
     const struct credential *origin = pki_server(*state, "a.test");
     struct anchors *anchors = anchors_load(pki_path(*state, "ca.pem"), &error);
     STACK_OF(X509_CRL) *lists = NULL;
-    assert_true(crls_load(&lists, one_day_list(*state), &error));
+    assert_true(crls_load(&lists, crl_for_one_day(*state), &error));
     assert_true(anchors_add_crls(anchors, lists, false, &error));
     struct span none = {0};
     expect(anchors, origin, none, 0, NULL);
@@ -78,7 +68,7 @@ static void a_remembered_staple_holds_only_for_itself_and_its_time(void **state)
 
 static void scopes_share_anchors_only_under_the_same_lists(void **state)
 {
-    one_day_list(*state);
+    crl_for_one_day(*state);
     const char *yaml = "all: [{ca: ca.pem}, {ca: ca.pem}, {ca: ca.pem, crl: ca.crl},\n"
                        "      {ca: ca.pem, crl: [ca.crl]}]\n";
     struct error error = {0};

@@ -106,13 +106,7 @@ static void nobody_reads_longer_attestations(void **state)
     (void)state;
     start_long_path(MOST_ATTESTATIONS);
     assert_passes(reach_client());
-    struct buf longer = {0};
-    struct block body = message_open(&longer, MESSAGE_ATTESTATIONS);
-    buf_put(&longer, span_after(buf_span(&parties.attestations), MESSAGE_HEADER_SIZE));
-    buf_put_uint(&longer, 1, 0);
-    buf_close_block(&longer, body);
-    buf_clear(&parties.attestations);
-    parties.attestations = longer;
+    lengthen(&parties.attestations, MESSAGE_ATTESTATIONS);
 
     assert_false(parties_confirm(&parties));
     assert_error(&parties.error, CHECK_LIMIT, "131073 bytes; the limit is 131072");

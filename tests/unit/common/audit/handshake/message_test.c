@@ -3,8 +3,6 @@
 #include "common/audit/handshake/notice.h"
 #include "support/unit.h"
 
-#define BYTES(literal) span_of(literal, sizeof(literal) - 1)
-
 static struct error error;
 
 static enum scan scan(struct span bytes, enum message_type expected)

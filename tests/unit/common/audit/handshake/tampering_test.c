@@ -312,13 +312,7 @@ static void nothing_follows_the_clients_statement(void **state)
     (void)state;
     start_path(1);
     assert_passes(reach_client() && parties_confirm(&parties));
-    struct buf longer = {0};
-    struct block body = message_open(&longer, MESSAGE_CONFIRM);
-    buf_put(&longer, span_after(buf_span(&parties.confirm), MESSAGE_HEADER_SIZE));
-    buf_put_uint(&longer, 1, 0);
-    buf_close_block(&longer, body);
-    buf_clear(&parties.confirm);
-    parties.confirm = longer;
+    lengthen(&parties.confirm, MESSAGE_CONFIRM);
     assert_refuses(parties_relay(&parties), CHECK_CONFIRM, "malformed", 0);
     assert_refuses(parties_accept(&parties), CHECK_CONFIRM, "malformed", 0);
 }

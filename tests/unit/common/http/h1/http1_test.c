@@ -18,24 +18,12 @@ static struct session *client, *server;
 static struct exchange *opened, *accepted;
 static struct pipe *raw;
 
-static void close_exchange(struct exchange **exchange)
-{
-    exchange_close(*exchange, NULL);
-    *exchange = NULL;
-}
-
-static void close_session(struct session **session)
-{
-    session_close(*session, NULL);
-    *session = NULL;
-}
-
 static void close_all(void)
 {
-    close_session(&client);
-    close_session(&server);
-    close_exchange(&opened);
-    close_exchange(&accepted);
+    talk_hang_up(&client);
+    talk_hang_up(&server);
+    talk_close(&opened, NULL);
+    talk_close(&accepted, NULL);
     pipe_abort(raw);
     raw = NULL;
 }
@@ -78,7 +66,7 @@ static void serve(const char *text)
 
 static void ask_again(const char *lines, bool end)
 {
-    close_exchange(&opened);
+    talk_close(&opened, NULL);
     opened = talk_open(client);
     talk_head(opened, lines, end);
     wire_settle();
@@ -104,7 +92,7 @@ static void join(void)
 
 static void accept_next(void)
 {
-    close_exchange(&accepted);
+    talk_close(&accepted, NULL);
     accepted = talk_accept(server);
 }
 
@@ -206,17 +194,6 @@ static const char *const bad_requests[] = {
     RAW_CHUNKED "0\r\nHost: b.test\r\n\r\n",
 };
 
-/* Says `text` in pieces of at most `most` bytes. */
-static void dribble(const char *text, size_t most, uint64_t *seed)
-{
-    for (struct span rest = span_text(text); rest.len;) {
-        size_t len = 1 + random_below(seed, most);
-        pipe_write(raw, span_first(rest, len));
-        rest = span_after(rest, len);
-        wire_settle();
-    }
-}
-
 static const size_t piece_sizes[] = {1, 3, 20, 100000};
 
 static void requests_become_field_lists_however_they_are_split(void **state)
@@ -226,7 +203,7 @@ static void requests_become_field_lists_however_they_are_split(void **state)
     for (size_t i = 0; i < COUNT_OF(good_requests); i++) {
         for (size_t j = 0; j < COUNT_OF(piece_sizes); j++) {
             serve("");
-            dribble(good_requests[i].bytes, piece_sizes[j], &seed);
+            wire_dribble(raw, span_text(good_requests[i].bytes), piece_sizes[j], &seed);
             accept_next();
             assert_heard(accepted, good_requests[i].heard);
         }
@@ -240,7 +217,7 @@ static void ambiguous_requests_get_400_however_they_are_split(void **state)
     for (size_t i = 0; i < COUNT_OF(bad_requests); i++) {
         for (size_t j = 0; j < COUNT_OF(piece_sizes); j++) {
             serve("");
-            dribble(bad_requests[i], piece_sizes[j], &seed);
+            wire_dribble(raw, span_text(bad_requests[i]), piece_sizes[j], &seed);
             say(RAW_GET "\r\n");
             if (session_accept(server, &accepted) != IO_FAILED)
                 FAIL("not refused: %s\n", bad_requests[i]);
@@ -338,7 +315,7 @@ static void responses_are_framed_for_their_request(void **state)
         talk_head(accepted, cases[i].head, !cases[i].body);
         if (cases[i].body)
             talk_data(accepted, cases[i].body, true);
-        close_exchange(&accepted);
+        talk_close(&accepted, NULL);
         assert_sent(cases[i].sent);
         assert_int_equal(session_accept(server, &accepted), cases[i].after);
     }
@@ -360,7 +337,7 @@ static void pipelined_requests_are_answered_in_turn_after_a_half_close(void **st
     serve(RAW_POST "Content-Length: 4\r\n\r\nab");
     accept_next();
     talk_head(accepted, ":status 204", true);
-    close_exchange(&accepted);
+    talk_close(&accepted, NULL);
     say("cd" RAW_GET "A: 1\r\n\r\n" RAW_GET "A: 2\r\n\r\n");
     pipe_shutdown(raw);
     accept_next();
@@ -371,7 +348,7 @@ static void pipelined_requests_are_answered_in_turn_after_a_half_close(void **st
     accept_next();
     assert_heard(accepted, HEARD("GET", "/") ",a 2]$");
     talk_head(accepted, ":status 204", true);
-    close_exchange(&accepted);
+    talk_close(&accepted, NULL);
     assert_sent("HTTP/1.1 204 No Content\r\n\r\nHTTP/1.1 304 Not Modified\r\n\r\n"
                 "HTTP/1.1 204 No Content\r\n\r\n");
     assert_int_equal(session_state(server), IO_END);
@@ -383,7 +360,7 @@ static void an_endless_unwanted_body_ends_the_connection(void **state)
     serve(RAW_POST "Content-Length: 99999999\r\n\r\n");
     accept_next();
     talk_head(accepted, ":status 204", true);
-    close_exchange(&accepted);
+    talk_close(&accepted, NULL);
     static const uint8_t zeros[HTTP1_DISCARD_MAX + 1];
     pipe_write(raw, span_of(zeros, sizeof zeros));
     RUN_UNTIL(session_state(server) == IO_END);
@@ -419,7 +396,7 @@ static void responses_give_the_same_parts_however_they_are_split(void **state)
     for (size_t i = 0; i < COUNT_OF(responses); i++) {
         for (size_t j = 0; j < COUNT_OF(piece_sizes); j++) {
             ask(GET, true);
-            dribble(responses[i].bytes, piece_sizes[j], &seed);
+            wire_dribble(raw, span_text(responses[i].bytes), piece_sizes[j], &seed);
             pipe_shutdown(raw);
             assert_heard(opened, responses[i].heard);
             assert_false(opened->unprocessed);
@@ -458,10 +435,10 @@ static void an_unfinished_response_aborts_the_pipe(void **state)
     accept_next();
     talk_head(accepted, ":status 200", false);
     talk_data(accepted, "hi", false);
-    close_exchange(&accepted);
+    talk_close(&accepted, NULL);
     assert_int_equal(session_state(server), IO_FAILED);
     say("unread, so that an abort shows as a reset");
-    close_session(&server);
+    talk_hang_up(&server);
     struct buf bytes = {0};
     assert_int_equal(wire_collect(raw, &bytes), IO_FAILED);
     buf_clear(&bytes);
@@ -509,7 +486,7 @@ static void a_client_does_not_reuse_a_connection_in_doubt(void **state)
     for (size_t i = 0; i < COUNT_OF(answers); i++) {
         ask(GET, true);
         say(answers[i][0]);
-        close_exchange(&opened);
+        talk_close(&opened, NULL);
         say(answers[i][1]);
         assert_int_equal(session_open(client, &opened), IO_END);
         assert_int_equal(session_state(client), IO_END);
@@ -593,7 +570,7 @@ static void draining_finishes_the_exchange_and_says_so(void **state)
     session_drain(server);
     assert_int_equal(session_state(server), IO_WAIT);
     talk_head(accepted, ":status 403", true);
-    close_exchange(&accepted);
+    talk_close(&accepted, NULL);
     assert_sent(REFUSAL("403 Forbidden"));
     assert_int_equal(session_accept(server, &accepted), IO_END);
 }
@@ -603,7 +580,7 @@ static void an_exchange_outlives_its_session(void **state)
     (void)state;
     ask(GET, true);
     say(RAW_OK "Content-Length: 3\r\n\r\nhi");
-    close_session(&client);
+    talk_hang_up(&client);
     assert_heard(opened, "[:status 200,content-length 3]hi!connection");
     assert_int_equal(exchange_room(opened), IO_FAILED);
 }

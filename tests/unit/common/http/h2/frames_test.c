@@ -22,11 +22,9 @@ static struct buf answer; /* all that the session has sent */
 
 static void close_all(void)
 {
-    session_close(session, NULL);
-    exchange_close(exchange, NULL);
+    talk_hang_up(&session);
+    talk_close(&exchange, NULL);
     pipe_abort(raw);
-    session = NULL;
-    exchange = NULL;
     raw = NULL;
     buf_clear(&script);
     buf_clear(&answer);
@@ -140,12 +138,8 @@ static void a_request_is_the_same_however_it_is_split(void **state)
         data(1, 0, "");
         frame(NGHTTP2_DATA, NGHTTP2_FLAG_PADDED, 1, span_of("\2cd\0\0", 5));
         headers(1, END, "sum 1");
-        while (buf_len(&script)) {
-            struct span piece = span_first(buf_span(&script), 1 + random_below(&seed, most));
-            pipe_write(raw, piece);
-            buf_consume(&script, piece.len);
-            wire_settle();
-        }
+        wire_dribble(raw, buf_span(&script), most, &seed);
+        buf_clear(&script);
         exchange = talk_accept(session);
         assert_heard(exchange,
                      GET_HEARD ",:authority a.test,cookie a=1; b=2,content-length 4]abcd{sum 1}$");

@@ -1,49 +1,5 @@
 /* Our HTTP/2 client against our server. */
-#include "common/channel/carrier.h"
-#include "support/talk.h"
-
-#define GET ":method GET\n:scheme https\n:authority a.test\n:path /"
-#define GET_HEARD "[:method GET,:scheme https,:authority a.test,:path /]"
-
-static struct session *client, *server;
-static struct exchange *opened, *accepted;
-
-static void connect_with(struct session_limits limits, bool carrier)
-{
-    struct pipe *a, *b;
-    struct error error;
-    wire_pair(&a, &b);
-    client = carrier ? carrier_session(a, SIDE_CLIENT, &limits, "client", &error)
-                     : http2_session(a, SIDE_CLIENT, &limits, &error);
-    server = carrier ? carrier_session(b, SIDE_SERVER, &limits, "a.test", &error)
-                     : http2_session(b, SIDE_SERVER, &limits, &error);
-    assert_true(client && server);
-}
-
-static void request(const char *lines, bool end)
-{
-    if (!client)
-        connect_with(SESSION_LIMITS_DEFAULT, false);
-    opened = talk_open(client);
-    talk_head(opened, lines, end);
-    accepted = talk_accept(server);
-}
-
-static void close_exchange(struct exchange **exchange, const struct error *why)
-{
-    exchange_close(*exchange, why);
-    *exchange = NULL;
-}
-
-static int teardown(void **state)
-{
-    session_close(client, NULL);
-    session_close(server, NULL);
-    client = server = NULL;
-    close_exchange(&opened, NULL);
-    close_exchange(&accepted, NULL);
-    return wire_teardown(state);
-}
+#include "support/http2_fixture.h"
 
 static void carries_every_kind_of_part(void **state)
 {
@@ -57,7 +13,7 @@ static void carries_every_kind_of_part(void **state)
     talk_head(accepted, ":status 200", false);
     talk_data(accepted, "pong", false);
     talk_trailers(accepted, "grpc-status 0");
-    close_exchange(&accepted, NULL);
+    talk_close(&accepted, NULL);
     assert_heard(opened, "[:status 103,link </x>][:status 200]pong{grpc-status 0}$");
 }
 
@@ -91,7 +47,7 @@ static void a_notice_follows_the_output_and_is_the_error(void **state)
     talk_data(accepted, "some", false);
     struct error why;
     error_set(&why, CHECK_RECORD_TAG, "a tag fails");
-    close_exchange(&accepted, &why);
+    talk_close(&accepted, &why);
     session_close(server, &why);
     server = NULL;
     assert_heard(opened, "[:status 200]some!record-tag");
@@ -143,7 +99,7 @@ static void a_whole_response_survives_the_reset_of_its_request(void **state)
     request(GET, false);
     talk_head(accepted, ":status 413", false);
     talk_data(accepted, "no", true);
-    close_exchange(&accepted, NULL);
+    talk_close(&accepted, NULL);
     RUN_UNTIL(exchange_room(opened) != IO_OK);
     assert_int_equal(exchange_room(opened), IO_END);
     assert_heard(opened, "[:status 413]no$");
@@ -154,7 +110,7 @@ static void an_upload_that_was_answered_is_reset_only_after_a_while(void **state
     (void)state;
     request(GET "\ncontent-length 1000000000", false);
     talk_head(accepted, ":status 403", true);
-    close_exchange(&accepted, NULL);
+    talk_close(&accepted, NULL);
     assert_heard(opened, "[:status 403]$");
     assert_int_equal(exchange_room(opened), IO_OK);
     size_t sent = 0;
@@ -169,12 +125,12 @@ static void an_unfinished_message_is_reset(void **state)
     request(GET, true);
     talk_head(accepted, ":status 200", false);
     talk_data(accepted, "some", false);
-    close_exchange(&accepted, NULL);
+    talk_close(&accepted, NULL);
     assert_heard(opened, "[:status 200]some!truncated");
-    close_exchange(&opened, NULL);
+    talk_close(&opened, NULL);
 
     request(GET, true);
-    close_exchange(&opened, NULL);
+    talk_close(&opened, NULL);
     RUN_UNTIL(exchange_room(accepted) == IO_FAILED);
     assert_heard(accepted, GET_HEARD "$");
     assert_int_equal(session_state(server), IO_WAIT);
@@ -187,7 +143,7 @@ static void a_carrier_passes_the_check_of_a_reset_as_a_hint(void **state)
     request(GET, true);
     struct error why;
     error_set(&why, CHECK_FILTER, "it broke");
-    close_exchange(&accepted, &why);
+    talk_close(&accepted, &why);
     assert_heard(opened, "!filter");
     assert_true(opened->error.reporter[0]);
 }
@@ -199,7 +155,7 @@ static void a_reset_cannot_claim_a_local_check(void **state)
     request(GET, true);
     struct error why;
     error_set(&why, CHECK_OUTPUT, "your disk is full");
-    close_exchange(&accepted, &why);
+    talk_close(&accepted, &why);
     assert_heard(opened, "!connection");
 }
 
@@ -228,9 +184,9 @@ static void tunnels_and_upgrades_half_close(void **state)
         talk_data(accepted, "hi", true);
         assert_heard(opened, cases[i][3]);
         talk_data(opened, "late", true);
-        close_exchange(&opened, NULL);
+        talk_close(&opened, NULL);
         assert_heard(accepted, cases[i][1]);
-        close_exchange(&accepted, NULL);
+        talk_close(&accepted, NULL);
     }
     request(GET "\n:protocol websocket", false);
     talk_head(accepted, ":status 200", true);
@@ -247,7 +203,7 @@ static void opening_waits_while_the_session_is_full(void **state)
     assert_int_equal(session_open(client, &second), IO_WAIT);
     struct exchange *first = accepted;
     talk_head(first, ":status 204", true);
-    close_exchange(&opened, NULL);
+    talk_close(&opened, NULL);
     request(GET, true);
     exchange_close(first, NULL);
 }
@@ -268,10 +224,10 @@ static void draining_finishes_what_is_open_or_on_its_way(void **state)
 
     assert_int_equal(session_state(server), IO_WAIT);
     talk_head(accepted, ":status 204", true);
-    close_exchange(&accepted, NULL);
+    talk_close(&accepted, NULL);
     RUN_UNTIL(session_state(server) == IO_END);
     assert_heard(opened, "[:status 204]$");
-    close_exchange(&opened, NULL);
+    talk_close(&opened, NULL);
     RUN_UNTIL(session_state(client) == IO_END);
 }
 
@@ -291,30 +247,28 @@ static void only_a_session_without_exchanges_is_idle(void **state)
     RUN_UNTIL(loop_now() > began + 40);
     talk_head(accepted, ":status 204", true);
     assert_heard(opened, "[:status 204]$");
-    close_exchange(&accepted, NULL);
+    talk_close(&accepted, NULL);
     RUN_UNTIL(session_state(server) == IO_END);
 }
-
-#define TEST(function) cmocka_unit_test_setup_teardown(function, wire_setup, teardown)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(carries_every_kind_of_part),
-        TEST(a_slow_reader_holds_back_its_own_stream_only),
-        TEST(a_notice_follows_the_output_and_is_the_error),
-        TEST(only_a_few_streams_are_wide),
-        TEST(an_upload_is_narrow_until_it_is_read),
-        TEST(a_whole_response_survives_the_reset_of_its_request),
-        TEST(an_upload_that_was_answered_is_reset_only_after_a_while),
-        TEST(an_unfinished_message_is_reset),
-        TEST(a_carrier_passes_the_check_of_a_reset_as_a_hint),
-        TEST(a_reset_cannot_claim_a_local_check),
-        TEST(a_response_to_head_has_no_body),
-        TEST(tunnels_and_upgrades_half_close),
-        TEST(opening_waits_while_the_session_is_full),
-        TEST(draining_finishes_what_is_open_or_on_its_way),
-        TEST(only_a_session_without_exchanges_is_idle),
+        http2_test(carries_every_kind_of_part),
+        http2_test(a_slow_reader_holds_back_its_own_stream_only),
+        http2_test(a_notice_follows_the_output_and_is_the_error),
+        http2_test(only_a_few_streams_are_wide),
+        http2_test(an_upload_is_narrow_until_it_is_read),
+        http2_test(a_whole_response_survives_the_reset_of_its_request),
+        http2_test(an_upload_that_was_answered_is_reset_only_after_a_while),
+        http2_test(an_unfinished_message_is_reset),
+        http2_test(a_carrier_passes_the_check_of_a_reset_as_a_hint),
+        http2_test(a_reset_cannot_claim_a_local_check),
+        http2_test(a_response_to_head_has_no_body),
+        http2_test(tunnels_and_upgrades_half_close),
+        http2_test(opening_waits_while_the_session_is_full),
+        http2_test(draining_finishes_what_is_open_or_on_its_way),
+        http2_test(only_a_session_without_exchanges_is_idle),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
