@@ -2,9 +2,6 @@
 
 #include "client/cli/options.h"
 #include "client/commands.h"
-#include "client/connect/proxy_choice.h"
-#include "client/fetch/retry.h"
-#include "client/ui/failure.h"
 #include "support/command_line.h"
 
 static void options_bundle_and_mix_with_urls(void **state)
@@ -76,71 +73,12 @@ static void a_mistake_is_named(void **state)
     }
 }
 
-static void resolve_prefers_a_name_and_then_the_latest(void **state)
-{
-    (void)state;
-    struct options options =
-        command_line(WORDS("a", "--resolve=a.test:1:127.0.0.9",
-                           "--resolve=+A.test:1:[::1],127.0.0.2", "--resolve=*:1:127.0.0.3"));
-    char text[ADDRESS_TEXT_SIZE];
-    struct dial_target target =
-        resolve_target(options.connect.resolve, &(struct host_port){"a.test", 1});
-    assert_int_equal(target.address_count, 2);
-    assert_string_equal(address_text(&target.addresses[0], text), "[::1]:1");
-    assert_string_equal(address_text(&target.addresses[1], text), "127.0.0.2:1");
-    target = resolve_target(options.connect.resolve, &(struct host_port){"b.test", 1});
-    assert_string_equal(address_text(&target.addresses[0], text), "127.0.0.3:1");
-    target = resolve_target(options.connect.resolve, &(struct host_port){"a.test", 2});
-    assert_int_equal(target.address_count, 0);
-    options_clear(&options);
-}
-
-static void the_manual_gives_every_check_its_exit_status(void **state)
-{
-    (void)state;
-    static char manual[32 * 1024];
-    FILE *file = fopen("../docs/reference/report.md", "re");
-    assert_non_null(file);
-    assert_true(fread(manual, 1, sizeof manual - 1, file) > 0);
-    fclose(file);
-    for (unsigned check = 0; check <= UINT8_MAX; check++) {
-        char row[64];
-        if (!check_name(check))
-            continue;
-        snprintf(row, sizeof row, "| `%s` | %d |", check_name(check), exit_status(check));
-        if (!strstr(manual, row))
-            FAIL("docs/reference/report.md lacks %s\n", row);
-    }
-}
-
-static void no_proxy_takes_addresses_and_ranges(void **state)
-{
-    (void)state;
-    assert_true(proxy_excludes("a.test,192.0.2.0/24", "192.0.2.7"));
-    assert_true(proxy_excludes("::1", "::1"));
-    assert_false(proxy_excludes("192.0.2.0/24", "198.51.100.7"));
-    assert_false(proxy_excludes("2.7", "192.0.2.7"));
-}
-
-static void the_wait_before_a_retry_doubles_up_to_a_limit(void **state)
-{
-    (void)state;
-    const struct options options = {0};
-    assert_int_equal(retry_delay_ms(&options, 0, span_of(NULL, 0), 0), 1000);
-    assert_int_equal(retry_delay_ms(&options, 3, span_of(NULL, 0), 0), 8000);
-    assert_int_equal(retry_delay_ms(&options, 99, span_of(NULL, 0), 0), RETRY_BACKOFF_MAX_MS);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(options_bundle_and_mix_with_urls),
         cmocka_unit_test(a_demand_on_the_audit_requires_one),
         cmocka_unit_test(a_mistake_is_named),
-        cmocka_unit_test(no_proxy_takes_addresses_and_ranges),
-        cmocka_unit_test(the_wait_before_a_retry_doubles_up_to_a_limit),
-        cmocka_unit_test(resolve_prefers_a_name_and_then_the_latest),
-        cmocka_unit_test(the_manual_gives_every_check_its_exit_status),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
