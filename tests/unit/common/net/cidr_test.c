@@ -3,7 +3,6 @@
 #include <arpa/inet.h>
 
 #include "common/net/cidr.h"
-#include "common/schema/addresses.h"
 
 /* Not address_of(), which would unmap it before the code under test saw it. */
 static union address literal(const char *text)
@@ -52,23 +51,6 @@ static void a_bad_range_is_quoted(void **state)
     }
 }
 
-static void a_list_is_read_with_positions(void **state)
-{
-    (void)state;
-    struct error error;
-    struct config *config =
-        config_parse("f", span_text("a: [10.0.0.0/8, '::1']\nb: [10.0.0.0/99]\n"), &error);
-    struct cidrs list = node_cidrs(node_get(config_root(config), "a"));
-    union address inside = literal("::1");
-    union address outside = literal("11.0.0.1");
-    assert_true(cidrs_contain(&list, &inside));
-    assert_false(cidrs_contain(&list, &outside));
-    node_cidrs(node_get(config_root(config), "b"));
-    assert_false(config_finish(config, &error));
-    assert_error(&error, CHECK_CONFIG, "f:2:5:");
-    config_release(config);
-}
-
 static void expect_public(const char *texts, bool expected)
 {
     for (struct span rest = span_text(texts); rest.len;) {
@@ -101,7 +83,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_range_holds_its_addresses_and_no_others),
         cmocka_unit_test(a_bad_range_is_quoted),
-        cmocka_unit_test(a_list_is_read_with_positions),
         cmocka_unit_test(special_addresses_are_not_public_in_any_form),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,7 +3,6 @@
 
 #include "common/pki/ocsp.h"
 #include "common/pki/revocation.h"
-#include "common/schema/certificates.h"
 #include "support/crl.h"
 #include "support/unit.h"
 
@@ -66,30 +65,11 @@ static void a_remembered_staple_holds_only_for_itself_and_its_time(void **state)
     expect(pki->anchors, origin, staple, STAPLE_OPEN_ENDED_AGE + HOUR, "is stale");
 }
 
-static void scopes_share_anchors_only_under_the_same_lists(void **state)
-{
-    crl_for_one_day(*state);
-    const char *yaml = "all: [{ca: ca.pem}, {ca: ca.pem}, {ca: ca.pem, crl: ca.crl},\n"
-                       "      {ca: ca.pem, crl: [ca.crl]}]\n";
-    struct error error = {0};
-    struct config *config = config_open(pki_write(*state, "c.yaml", span_text(yaml)), &error);
-    struct anchors *anchors[4];
-    for (size_t i = 0; i < COUNT_OF(anchors); i++)
-        anchors[i] = scope_anchors(node_at(node_get(config_root(config), "all"), i), "ca");
-    assert_true(config_finish(config, &error));
-    assert_ptr_equal(anchors[0], anchors[1]);
-    assert_ptr_equal(anchors[2], anchors[3]);
-    assert_false(anchors_require_crls(anchors[0]));
-    assert_true(anchors_require_crls(anchors[2]));
-    config_release(config);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_list_goes_stale_under_a_remembered_chain),
         cmocka_unit_test(a_remembered_staple_holds_only_for_itself_and_its_time),
-        cmocka_unit_test(scopes_share_anchors_only_under_the_same_lists),
     };
     return cmocka_run_group_tests(tests, pki_setup, pki_teardown);
 }

@@ -1,5 +1,5 @@
 #include "common/schema/certificates.h"
-#include "support/pki.h"
+#include "support/crl.h"
 #include "support/unit.h"
 
 static bool read_config(struct pki *pki, const char *yaml, struct error *error)
@@ -34,10 +34,29 @@ static void errors_point_at_the_key_that_names_the_file(void **state)
     }
 }
 
+static void scopes_share_anchors_only_under_the_same_lists(void **state)
+{
+    crl_for_one_day(*state);
+    const char *yaml = "all: [{ca: ca.pem}, {ca: ca.pem}, {ca: ca.pem, crl: ca.crl},\n"
+                       "      {ca: ca.pem, crl: [ca.crl]}]\n";
+    struct error error = {0};
+    struct config *config = config_open(pki_write(*state, "c.yaml", span_text(yaml)), &error);
+    struct anchors *anchors[4];
+    for (size_t i = 0; i < COUNT_OF(anchors); i++)
+        anchors[i] = scope_anchors(node_at(node_get(config_root(config), "all"), i), "ca");
+    assert_true(config_finish(config, &error));
+    assert_ptr_equal(anchors[0], anchors[1]);
+    assert_ptr_equal(anchors[2], anchors[3]);
+    assert_false(anchors_require_crls(anchors[0]));
+    assert_true(anchors_require_crls(anchors[2]));
+    config_release(config);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(errors_point_at_the_key_that_names_the_file),
+        cmocka_unit_test(scopes_share_anchors_only_under_the_same_lists),
     };
     return cmocka_run_group_tests(tests, pki_setup, pki_teardown);
 }

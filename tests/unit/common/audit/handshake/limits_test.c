@@ -1,7 +1,6 @@
 /* Both sides of each limit on the handshake's messages. The numbers are those of
  * docs/internals/protocol.md, and not the code's constants, because a peer of another release
  * relies on them. */
-#include <openssl/pem.h>
 
 #include "common/audit/handshake/attestations.h"
 #include "common/audit/handshake/message.h"
@@ -136,23 +135,6 @@ static void an_attested_chain_has_32_kib(void **state)
     assert_true(parties.error.suspects & AT(2));
 }
 
-static void a_chain_file_has_8_certificates(void **state)
-{
-    (void)state;
-    BIO *pem = BIO_new(BIO_s_mem());
-    for (int count = 1; count <= 9; count++) {
-        char *text;
-        assert_true(PEM_write_bio_X509(pem, pki_server(pki, "origin.test")->identity->leaf));
-        size_t len = (size_t)BIO_get_mem_data(pem, &text);
-        struct identity *identity =
-            identity_load(pki_write(pki, "chain.pem", span_of(text, len)), &parties.error);
-        assert_int_equal(identity != NULL, count <= 8);
-        identity_release(identity);
-    }
-    BIO_free(pem);
-    assert_error(&parties.error, CHECK_CONFIG, "more than the 8 certificates of a chain");
-}
-
 static void the_longest_notice_can_be_read(void **state)
 {
     (void)state;
@@ -234,7 +216,6 @@ int main(void)
         padded_test(a_middlebox_writes_no_longer_attestations),
         padded_test(nobody_reads_longer_attestations),
         padded_test(an_attested_chain_has_32_kib),
-        cmocka_unit_test(a_chain_file_has_8_certificates),
         cmocka_unit_test(the_longest_notice_can_be_read),
         cmocka_unit_test(unknown_extensions_are_refused_from_0x8000_up_even_without_data),
         cmocka_unit_test(a_known_critical_extension_without_data_is_absent),

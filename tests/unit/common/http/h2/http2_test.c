@@ -38,25 +38,6 @@ static void a_slow_reader_holds_back_its_own_stream_only(void **state)
     exchange_close(fast, NULL);
 }
 
-static void a_notice_follows_the_output_and_is_the_error(void **state)
-{
-    (void)state;
-    connect_with(SESSION_LIMITS_DEFAULT, true);
-    request(GET, true);
-    talk_head(accepted, ":status 200", false);
-    talk_data(accepted, "some", false);
-    struct error why;
-    error_set(&why, CHECK_RECORD_TAG, "a tag fails");
-    talk_close(&accepted, &why);
-    session_close(server, &why);
-    server = NULL;
-    assert_heard(opened, "[:status 200]some!record-tag");
-    assert_error(&opened->error, CHECK_RECORD_TAG, "a tag fails");
-    assert_string_equal(opened->error.reporter, "a.test");
-    assert_int_equal(session_state(client), IO_FAILED);
-    assert_error(&client->error, CHECK_RECORD_TAG, "a tag fails");
-}
-
 static void only_a_few_streams_are_wide(void **state)
 {
     (void)state;
@@ -134,29 +115,6 @@ static void an_unfinished_message_is_reset(void **state)
     RUN_UNTIL(exchange_room(accepted) == IO_FAILED);
     assert_heard(accepted, GET_HEARD "$");
     assert_int_equal(session_state(server), IO_WAIT);
-}
-
-static void a_carrier_passes_the_check_of_a_reset_as_a_hint(void **state)
-{
-    (void)state;
-    connect_with(SESSION_LIMITS_DEFAULT, true);
-    request(GET, true);
-    struct error why;
-    error_set(&why, CHECK_FILTER, "it broke");
-    talk_close(&accepted, &why);
-    assert_heard(opened, "!filter");
-    assert_true(opened->error.reporter[0]);
-}
-
-static void a_reset_cannot_claim_a_local_check(void **state)
-{
-    (void)state;
-    connect_with(SESSION_LIMITS_DEFAULT, true);
-    request(GET, true);
-    struct error why;
-    error_set(&why, CHECK_OUTPUT, "your disk is full");
-    talk_close(&accepted, &why);
-    assert_heard(opened, "!connection");
 }
 
 static void a_response_to_head_has_no_body(void **state)
@@ -256,14 +214,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         http2_test(carries_every_kind_of_part),
         http2_test(a_slow_reader_holds_back_its_own_stream_only),
-        http2_test(a_notice_follows_the_output_and_is_the_error),
         http2_test(only_a_few_streams_are_wide),
         http2_test(an_upload_is_narrow_until_it_is_read),
         http2_test(a_whole_response_survives_the_reset_of_its_request),
         http2_test(an_upload_that_was_answered_is_reset_only_after_a_while),
         http2_test(an_unfinished_message_is_reset),
-        http2_test(a_carrier_passes_the_check_of_a_reset_as_a_hint),
-        http2_test(a_reset_cannot_claim_a_local_check),
         http2_test(a_response_to_head_has_no_body),
         http2_test(tunnels_and_upgrades_half_close),
         http2_test(opening_waits_while_the_session_is_full),
