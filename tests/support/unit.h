@@ -25,5 +25,11 @@ void assert_span_at(struct span span, const char *text, const char *file, int li
 void assert_error_at(const struct error *error, enum check check, const char *words,
                      const char *file, int line);
 
+/* For input that is drawn or damaged at random: the error has one of these checks. */
+#define assert_check_among(error, ...)                                                             \
+    assert_check_among_at(error, (const enum check[]){__VA_ARGS__, CHECK_NONE}, __FILE__, __LINE__)
+void assert_check_among_at(const struct error *error, const enum check *checks, const char *file,
+                           int line);
+
 /* A seeded generator for property tests: the next number below `bound`. */
 size_t random_below(uint64_t *seed, size_t bound);

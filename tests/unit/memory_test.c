@@ -49,6 +49,7 @@ static bool load(size_t failing)
     const struct setup *setup = setup_load(&service, file, &error);
     if (!setup) {
         assert_error(&error, error.check, "memory");
+        assert_check_among(&error, CHECK_INTERNAL, CHECK_CONFIG);
         return false;
     }
     config_release(setup->settings.config);
@@ -161,6 +162,8 @@ static bool hear(struct exchange *exchange, const struct buf *head)
     while ((result = exchange_read(exchange, &part)) == IO_OK)
         len += part.payload.len;
     assert_false(result == IO_FAILED && check_is_refusal(exchange->error.check));
+    if (result == IO_FAILED)
+        assert_check_among(&exchange->error, CHECK_INTERNAL, CHECK_CONNECTION);
     if (result != IO_END)
         return false;
     assert_int_equal(len, buf_len(head) + strlen("body"));

@@ -38,10 +38,12 @@ static bool attempt(void)
                             &error) &&
               (connector = connector_new(&options.connect, &error)) &&
               connector_plan(connector, &destination, &plan, &error);
-    if (ok)
+    if (ok) {
         assert_tightened(&plan);
-    else
+    } else {
         assert_true(error.check && error.message[0]);
+        assert_check_among(&error, CHECK_INTERNAL, CHECK_CONFIG);
+    }
     connector_free(connector);
     options_clear(&options);
     buf_release_pool();

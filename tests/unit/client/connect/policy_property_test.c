@@ -307,6 +307,10 @@ static void try_paths(const struct connect_plan *plan, const int *machine, const
               cites_one_of(&error, by_user, "further.yaml")))
             FAIL("the model finds %#x and %#x broken; the client says \"%s\"\n", by_machine,
                  by_user, error.message);
+        if (!accepted)
+            assert_check_among(&error, CHECK_ORIGIN_CERTIFICATE, CHECK_MIDDLEBOX_CERTIFICATE,
+                               CHECK_PATH, CHECK_VERDICT, CHECK_SEGMENT_POLICY,
+                               CHECK_DISTINCT_SUITES);
         tally->accepted += accepted;
         for (size_t key = 0; key < KEYS; key++)
             tally->sole_cause[key] += by_machine == 1U << key && !by_user;

@@ -93,10 +93,16 @@ static void refuses_malformed_heads(void **state)
         assert_false(head_parse(encode(requests[i][0]), DIRECTION_REQUEST, &head, &error));
         assert_error(&error, CHECK_PROTOCOL, requests[i][1]);
     }
-    static const char *const responses[] = {"", ":status=099", ":status=2000",
-                                            ":status=200|:path=/"};
-    for (size_t i = 0; i < COUNT_OF(responses); i++)
-        assert_false(head_parse(encode(responses[i]), DIRECTION_RESPONSE, &head, &error));
+    static const char *const responses[][2] = {
+        {"", "lacks its status"},
+        {":status=099", ":status is unknown, repeated or malformed"},
+        {":status=2000", ":status is unknown, repeated or malformed"},
+        {":status=200|:path=/", ":path is unknown"},
+    };
+    for (size_t i = 0; i < COUNT_OF(responses); i++) {
+        assert_false(head_parse(encode(responses[i][0]), DIRECTION_RESPONSE, &head, &error));
+        assert_error(&error, CHECK_PROTOCOL, responses[i][1]);
+    }
 }
 
 static void checks_trailers_and_their_number(void **state)
@@ -104,8 +110,11 @@ static void checks_trailers_and_their_number(void **state)
     (void)state;
     struct error error;
     assert_false(trailers_check(encode(":status=200"), &error));
+    assert_error(&error, CHECK_PROTOCOL, "not a field name");
     assert_false(trailers_check(encode("content-length=1"), &error));
+    assert_error(&error, CHECK_PROTOCOL, "not allowed in trailers");
     assert_false(trailers_check(span_first(encode("a=1"), 5), &error));
+    assert_error(&error, CHECK_PROTOCOL, "malformed field list");
     for (int i = 1; i < FIELDS_MAX; i++)
         fields_add_number(&list, "a", 1);
     assert_true(trailers_check(buf_span(&list), &error));

@@ -70,6 +70,8 @@ static void any_result_is_normal_and_survives_encoding(void **state)
             target_encode(&encoded, path);
             assert_true(target_path(buf_span(&encoded), again, &error));
             assert_string_equal(again, path);
+        } else {
+            assert_error(&error, CHECK_PROTOCOL, "climbs");
         }
         buf_clear(&target);
         buf_clear(&encoded);

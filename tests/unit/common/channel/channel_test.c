@@ -187,6 +187,7 @@ static void receipts_reach_the_client(void **state)
     relay_changing(call->down[NEAR], call->up[NEAR], PART_DATA, span_text("fake"));
     relay_request(call);
     assert_heard(call->down[SERVER], "!connection");
+    assert_error(&call->down[SERVER]->error, CHECK_CONNECTION, "too late for a receipt");
     assert_int_equal(session_state(net.down[SERVER]), IO_WAIT);
 }
 
@@ -199,8 +200,12 @@ static void a_failed_check_ends_the_channel_and_is_passed_on(void **state)
     assert_heard(call->down[SERVER], "!permission");
     assert_heard(honest->down[SERVER], "!permission");
     assert_int_equal(session_state(net.down[SERVER]), IO_FAILED);
+    assert_error(&net.down[SERVER]->error, CHECK_PERMISSION,
+                 "near.test added the request header admin");
     for (int i = FAR; i >= NEAR; i--) {
         RUN_UNTIL(session_state(net.up[i]) == IO_FAILED);
+        assert_error(&net.up[i]->error, CHECK_PERMISSION,
+                     "near.test added the request header admin");
         session_close(net.down[i], &net.up[i]->error);
         net.down[i] = NULL;
     }
@@ -242,6 +247,7 @@ static void a_relay_gives_its_filters_only_valid_parts(void **state)
     struct call *call = place(calls, POST, true);
     talk_head(call->down[FAR], OK "\nBad Name", true);
     assert_heard(call->up[NEAR], "!record-format");
+    assert_error(&call->up[NEAR]->error, CHECK_RECORD_FORMAT, "is not a field name");
 }
 
 static void our_own_mistake_costs_one_exchange(void **state)
@@ -251,6 +257,7 @@ static void our_own_mistake_costs_one_exchange(void **state)
     struct call *call = place(&calls[0], POST, true);
     talk_head(call->down[SERVER], OK "\ncontent-length 4", true);
     assert_int_equal(exchange_room(call->down[SERVER]), IO_FAILED);
+    assert_error(&call->down[SERVER]->error, CHECK_PROTOCOL, "4 bytes short of its content-length");
     assert_heard(call->up[FAR], "!protocol");
     assert_heard(place(&calls[1], POST, true)->down[SERVER], HEARD_POST "]$");
 }
@@ -262,6 +269,7 @@ static void a_head_past_the_limit_costs_one_exchange(void **state)
     memset(head + strlen(head), 'x', 1000);
     connect_all("request-header:x", "", 0);
     assert_heard(place(&calls[0], head, true)->down[SERVER], "!limit");
+    assert_error(&calls[0].down[SERVER]->error, CHECK_LIMIT, "more than 1000 bytes of fields");
     assert_heard(place(&calls[1], POST, true)->down[SERVER], HEARD_POST "]$");
 }
 
@@ -308,6 +316,7 @@ static void a_stream_carries_only_records(void **state)
     struct call *call = place(calls, POST, true);
     talk_head(call->down[NEAR]->lower, ":status 302\nlocation /elsewhere", true);
     assert_heard(call->up[CLIENT], "!record-format");
+    assert_error(&call->up[CLIENT]->error, CHECK_RECORD_FORMAT, "other than records");
 }
 
 static void only_an_idempotent_request_counts_as_unprocessed(void **state)

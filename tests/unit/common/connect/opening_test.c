@@ -93,6 +93,7 @@ static void confirm_waits_for_approval(void **state)
     assert_int_equal(result, IO_FAILED);
     assert_error(&net.error, CHECK_PATH, "not origin.test");
     assert_int_equal(net.opened, IO_FAILED);
+    assert_error(&net.client_error, CHECK_PATH, "not origin.test");
 }
 
 static void a_stock_peer_gets_no_certificate_if_an_audit_is_required(void **state)

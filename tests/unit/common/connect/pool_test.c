@@ -229,6 +229,8 @@ static void sessions_are_limited_and_exchanges_outlive_the_pool(void **state)
     pool = NULL;
     for (size_t i = 1; i < COUNT_OF(exchanges); i++) {
         assert_int_equal(exchange_room(exchanges[i]), IO_FAILED);
+        assert_error(&exchanges[i]->error, CHECK_CONNECTION,
+                     i == 1 ? "the session was closed" : "before the request was sent");
         exchange_close(exchanges[i], NULL);
     }
 }
@@ -253,6 +255,8 @@ static void any_allocation_may_fail(void **state)
         enum io room = exchange ? exchange_room(exchange) : IO_FAILED;
         assert_int_not_equal(room, IO_WAIT);
         spoiled += room == IO_FAILED;
+        if (exchange && room == IO_FAILED)
+            assert_error(&exchange->error, CHECK_INTERNAL, "memory");
         exchange_close(exchange, NULL);
     }
     countdown = 0;

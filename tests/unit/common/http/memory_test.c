@@ -44,7 +44,10 @@ static bool hear(struct exchange *exchange)
 static struct session *start(int version, struct pipe *pipe, enum side side)
 {
     struct error error;
-    return talk_session(version, pipe, side, &SESSION_LIMITS_DEFAULT, &error);
+    struct session *session = talk_session(version, pipe, side, &SESSION_LIMITS_DEFAULT, &error);
+    if (!session)
+        assert_error(&error, CHECK_INTERNAL, "out of memory");
+    return session;
 }
 
 static bool converse(int version, size_t failing)

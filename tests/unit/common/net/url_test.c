@@ -144,6 +144,8 @@ static void a_reference_is_resolved_and_stays_https(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_int_equal(url_resolve(&base, span_text(cases[i][0]), &url, &error),
                          cases[i][1] != NULL);
+        if (!cases[i][1])
+            assert_error(&error, CHECK_URL, "only https:// is supported");
         if (cases[i][1] && !span_is(buf_span(&url.text), cases[i][1]))
             FAIL("%s gave %.*s\n", cases[i][0], SPAN_ARGS(buf_span(&url.text)));
         assert_int_equal(buf_len(&url.userinfo), 0);

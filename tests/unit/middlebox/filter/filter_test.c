@@ -191,10 +191,12 @@ static void fails_rather_than_give_a_bad_head(void **state)
     on_response_to(GET, "- set-header: {in: response, name: ':status', value: 200}");
     feed(PART_HEAD, ":status 304\ncontent-length 5", true);
     assert_heard(filtered, "!filter");
+    assert_error(&filtered->error, CHECK_FILTER, "whether a body");
 
     on_request("- set-header: {in: request, name: ':path', value: /}");
     feed(PART_HEAD, ":method CONNECT\n:authority a:1", false);
     assert_heard(filtered, "!filter");
+    assert_error(&filtered->error, CHECK_FILTER, "CONNECT takes an authority");
 
     on_request("- add-header: {in: request, name: a, value: b}");
     struct buf list = talk_fields(GET);
@@ -203,6 +205,7 @@ static void fails_rather_than_give_a_bad_head(void **state)
     feed_bytes(PART_HEAD, buf_span(&list), true);
     buf_clear(&list);
     assert_heard(filtered, "!limit");
+    assert_error(&filtered->error, CHECK_LIMIT, "more than 256 fields");
 }
 
 static void leaves_unchanged_parts_as_they_are(void **state)
@@ -309,6 +312,7 @@ static void a_false_length_lets_no_match_through(void **state)
     feed(PART_DATA, "a sec", false);
     feed(PART_DATA, "ret", true);
     assert_heard(filtered, "[:method POST,:scheme https,:path /]a sec!filter");
+    assert_error(&filtered->error, CHECK_FILTER, "more body than its content-length");
 
     on_request(REDACT("request"));
     feed(PART_HEAD, POST "\ncontent-length 5", false);
@@ -341,6 +345,7 @@ static void fails_on_a_body_that_it_cannot_search(void **state)
     on_request("- remove-header: {in: request, name: content-encoding}\n" REDACT("request"));
     feed(PART_HEAD, POST "\ncontent-encoding gzip", false);
     assert_heard(filtered, "!filter");
+    assert_error(&filtered->error, CHECK_FILTER, "send it uncompressed");
 }
 
 static void tells_bodies_from_tunnels_and_from_nothing(void **state)
@@ -483,6 +488,8 @@ static void survives_each_failed_allocation(void **state)
         /* What cannot be noted for the log is said to be missing from it. */
         bool whole = left || own.incomplete;
         assert_int_equal(result, whole ? IO_END : IO_FAILED);
+        if (filtered && !whole)
+            assert_error(&filtered->error, CHECK_INTERNAL, "out of memory");
         struct span wanted = span_first(span_text("a X sec"), whole ? SIZE_MAX : buf_len(&body));
         assert_true(span_equal(buf_span(&body), wanted));
         buf_clear(&body);
@@ -510,6 +517,8 @@ static void no_failed_allocation_lets_a_refused_request_through(void **state)
             left = countdown;
             countdown = 0;
             assert_int_not_equal(result, IO_OK);
+            if (filtered && result == IO_FAILED)
+                assert_error(&filtered->error, CHECK_INTERNAL, "out of memory");
             if (left)
                 assert_int_equal(filters_response(filtered)->status, i ? 502 : 403);
         }

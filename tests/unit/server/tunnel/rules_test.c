@@ -40,14 +40,21 @@ static void a_rule_judges_name_address_and_port(void **state)
 static void a_bad_rule_is_refused(void **state)
 {
     (void)state;
-    static const char *const cases[] = {"",        "*",    ":1",    "a:",    "a:0",
-                                        "a:65536", "a:1-", "a:9-8", "a b:1", "::1:2",
-                                        "[a]:1",   "[:1",  "[]:1",  "a/8:1"};
+    static const char *const cases[][2] = {
+        {"", "is not HOST:PORT"},       {"*", "is not HOST:PORT"},
+        {":1", "is not HOST:PORT"},     {"a:", "is not HOST:PORT"},
+        {"a:0", "is not HOST:PORT"},    {"a:65536", "is not HOST:PORT"},
+        {"a:1-", "is not HOST:PORT"},   {"a:9-8", "is not HOST:PORT"},
+        {"a b:1", "is not a name"},     {"::1:2", "needs brackets"},
+        {"[a]:1", "is not an address"}, {"[:1", "is not a name"},
+        {"[]:1", "is not an address"},  {"a/8:1", "is not an address"},
+    };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct tunnel_rule rule;
         struct error error;
-        if (rule_parse(span_text(cases[i]), &rule, &error))
-            FAIL("%s\n", cases[i]);
+        if (rule_parse(span_text(cases[i][0]), &rule, &error))
+            FAIL("%s\n", cases[i][0]);
+        assert_error(&error, CHECK_CONFIG, cases[i][1]);
     }
 }
 

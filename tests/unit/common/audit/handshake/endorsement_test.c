@@ -31,7 +31,9 @@ static void it_ends_with_the_endorsed_certificate(void **state)
     assert_passes(parties_run(&parties));
     start_endorsed(true);
     assert_client_refuses(CHECK_MIDDLEBOX_CERTIFICATE, "endorses has expired", AT(1));
+    parties.error = (struct error){0};
     assert_false(settles());
+    assert_error(&parties.error, CHECK_MIDDLEBOX_CERTIFICATE, "endorses has expired");
     assert_passes(parties_confirm_blindly(&parties));
     assert_refuses(parties_accept(&parties), CHECK_PATH, "endorses has expired", AT(0) | AT(1));
 }

@@ -44,6 +44,7 @@ static void the_sni_is_the_origin(void **state)
     assert_true(accepts("127.0.0.1", "", 0));
     assert_true(accepts("::1", "", 0));
     assert_false(accepts("127.0.0.1", "127.0.0.1", 0));
+    assert_error(&error, CHECK_HELLO, "the SNI is 127.0.0.1");
 }
 
 static void names_and_flags_have_one_form(void **state)

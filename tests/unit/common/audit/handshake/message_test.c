@@ -21,8 +21,11 @@ static void a_message_is_whole_at_its_last_byte(void **state)
         assert_int_equal(result, have < 7 ? SCAN_MORE : SCAN_WHOLE);
         assert_int_equal(len, have < 7 ? 0 : 7);
         struct span body;
+        error = (struct error){0};
         assert_int_equal(message_body(span_first(bytes, have), MESSAGE_CONFIRM, &body, &error),
                          have == 7);
+        if (have != 7)
+            assert_error(&error, CHECK_CONFIRM, "the length of confirm is wrong");
     }
 }
 

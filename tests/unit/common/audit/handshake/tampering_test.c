@@ -336,11 +336,14 @@ static void any_changed_bit_is_refused(void **state)
         size_t bit = flip_a_bit(&parties.attestations, &seed);
         if (parties_confirm(&parties) || parties.error.check == CHECK_INTERNAL)
             FAIL("bit %zu of the attestations: %s\n", bit, parties.error.message);
+        assert_check_among(&parties.error, CHECK_ATTESTATION, CHECK_ORIGIN_CERTIFICATE,
+                           CHECK_MIDDLEBOX_CERTIFICATE, CHECK_LIMIT);
 
         assert_passes(reach_client() && parties_confirm(&parties));
         bit = flip_a_bit(&parties.confirm, &seed);
         if (parties_accept(&parties) || parties.error.check == CHECK_INTERNAL)
             FAIL("bit %zu of confirm: %s\n", bit, parties.error.message);
+        assert_check_among(&parties.error, CHECK_CONFIRM, CHECK_LIMIT);
     }
 }
 

@@ -305,9 +305,15 @@ static void no_bit_of_a_record_can_change(void **state)
         struct release release;
         trip_restart(trip);
         bytes[bit / 8] ^= 1 << bit % 8;
-        if (record_read(&reader, &record, &trip->error) == RECORD_READY &&
+        trip->error = (struct error){0};
+        enum record_result result = record_read(&reader, &record, &trip->error);
+        if (result == RECORD_READY &&
             verifier_check(&trip->verifier, &record, &release, &trip->error))
             FAIL("bit %zu went unnoticed\n", bit);
+        /* A length that has grown leaves the reader waiting for more. */
+        if (result == RECORD_READY || result == RECORD_FAILED)
+            assert_check_among(&trip->error, CHECK_RECORD_FORMAT, CHECK_RECORD_TAG,
+                               CHECK_RECORD_DIGEST);
         bytes[bit / 8] ^= 1 << bit % 8;
         record_reader_clear(&reader);
     }

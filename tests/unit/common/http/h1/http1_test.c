@@ -152,46 +152,52 @@ static const struct {
     {"CONNECT a.test:443 HTTP/1.1\r\n\r\nearly", "[:method CONNECT,:authority a.test:443]"},
 };
 
-static const char *const bad_requests[] = {
-    RAW_POST "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
-    RAW_POST "Transfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n0\r\n\r\n",
-    RAW_POST "Content-Length: 1\r\nContent-Length: 1\r\n\r\na",
-    RAW_POST "Content-Length: 1, 1\r\n\r\na",
-    RAW_POST "Content-Length: +1\r\n\r\na",
-    RAW_POST "Content-Length:\r\n\r\n",
-    RAW_POST "Content-Length: 99999999999999999999\r\n\r\n",
-    RAW_POST "Content-Length : 1\r\n\r\na",
-    RAW_POST "Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
-    RAW_POST "Transfer-Encoding: identity\r\n\r\n",
-    RAW_POST "Transfer-Encoding:\r\n\r\n",
-    RAW_POST "Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
-    "POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
-    RAW_GET "A: b\r\n c\r\n\r\n",
-    RAW_GET "A: b\nC: d\r\n\r\n",
-    RAW_GET "A: b\rC: d\r\n\r\n",
-    RAW_GET "A: \x01\r\n\r\n",
-    RAW_GET ": a\r\n\r\n",
-    RAW_GET "A\r\n\r\n",
-    RAW_GET "\n",
-    RAW_GET "Host: a.test\r\n\r\n",
-    "GET / HTTP/1.1\r\n\r\n",
-    "GET / HTTP/1.1\r\nHost: a b\r\n\r\n",
-    "GET http://u@a.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n",
-    "GET http:/// HTTP/1.1\r\nHost: a.test\r\n\r\n",
-    "GET  / HTTP/1.1\r\nHost: a.test\r\n\r\n",
-    "GET a HTTP/1.1\r\nHost: a.test\r\n\r\n",
-    "G(T / HTTP/1.1\r\nHost: a.test\r\n\r\n",
-    "GET /\r\n\r\n",
-    "CONNECT a.test:443 HTTP/1.1\r\nContent-Length: 1\r\n\r\na",
-    "\x16\x03\x01",
-    RAW_CHUNKED "1\r\nab\r\n0\r\n\r\n",
-    RAW_CHUNKED "1\na\r\n0\r\n\r\n",
-    RAW_CHUNKED "1;x\ny\r\na\r\n0\r\n\r\n",
-    RAW_CHUNKED "0x1\r\na\r\n0\r\n\r\n",
-    RAW_CHUNKED "\r\n",
-    RAW_CHUNKED "10000000000000000\r\n",
-    RAW_CHUNKED "0\r\nContent-Length: 1\r\n\r\n",
-    RAW_CHUNKED "0\r\nHost: b.test\r\n\r\n",
+/* What follows this in a message may be llhttp's, and differ between its releases. */
+#define MALFORMED "malformed HTTP/1.1 request"
+
+static const struct {
+    const char *bytes, *words;
+} bad_requests[] = {
+    {RAW_POST "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", MALFORMED},
+    {RAW_POST "Transfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n0\r\n\r\n", MALFORMED},
+    {RAW_POST "Content-Length: 1\r\nContent-Length: 1\r\n\r\na", MALFORMED},
+    {RAW_POST "Content-Length: 1, 1\r\n\r\na", MALFORMED},
+    {RAW_POST "Content-Length: +1\r\n\r\na", MALFORMED},
+    {RAW_POST "Content-Length:\r\n\r\n", MALFORMED},
+    {RAW_POST "Content-Length: 99999999999999999999\r\n\r\n", MALFORMED},
+    {RAW_POST "Content-Length : 1\r\n\r\na", MALFORMED},
+    {RAW_POST "Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n", "is not just"},
+    {RAW_POST "Transfer-Encoding: identity\r\n\r\n", MALFORMED},
+    {RAW_POST "Transfer-Encoding:\r\n\r\n", "is not just"},
+    {RAW_POST "Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+     MALFORMED},
+    {"POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", "comes with HTTP/1.0"},
+    {RAW_GET "A: b\r\n c\r\n\r\n", "a line is folded"},
+    {RAW_GET "A: b\nC: d\r\n\r\n", "a bare CR or LF"},
+    {RAW_GET "A: b\rC: d\r\n\r\n", "a bare CR or LF"},
+    {RAW_GET "A: \x01\r\n\r\n", MALFORMED},
+    {RAW_GET ": a\r\n\r\n", "is not a field name"},
+    {RAW_GET "A\r\n\r\n", MALFORMED},
+    {RAW_GET "\n", "a bare CR or LF"},
+    {RAW_GET "Host: a.test\r\n\r\n", "exactly one host"},
+    {"GET / HTTP/1.1\r\n\r\n", "exactly one host"},
+    {"GET / HTTP/1.1\r\nHost: a b\r\n\r\n", ":authority is"},
+    {"GET http://u@a.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n", ":authority is"},
+    {"GET http:/// HTTP/1.1\r\nHost: a.test\r\n\r\n", ":authority is"},
+    {"GET  / HTTP/1.1\r\nHost: a.test\r\n\r\n", "the first line is not"},
+    {"GET a HTTP/1.1\r\nHost: a.test\r\n\r\n", "is not a path"},
+    {"G(T / HTTP/1.1\r\nHost: a.test\r\n\r\n", ":method is"},
+    {"GET /\r\n\r\n", "the first line is not"},
+    {"CONNECT a.test:443 HTTP/1.1\r\nContent-Length: 1\r\n\r\na", "takes no body"},
+    {"\x16\x03\x01", MALFORMED},
+    {RAW_CHUNKED "1\r\nab\r\n0\r\n\r\n", "longer than its size"},
+    {RAW_CHUNKED "1\na\r\n0\r\n\r\n", "a bare CR or LF"},
+    {RAW_CHUNKED "1;x\ny\r\na\r\n0\r\n\r\n", "a bare CR or LF"},
+    {RAW_CHUNKED "0x1\r\na\r\n0\r\n\r\n", MALFORMED},
+    {RAW_CHUNKED "\r\n", MALFORMED},
+    {RAW_CHUNKED "10000000000000000\r\n", MALFORMED},
+    {RAW_CHUNKED "0\r\nContent-Length: 1\r\n\r\n", "not allowed in trailers"},
+    {RAW_CHUNKED "0\r\nHost: b.test\r\n\r\n", "connection-specific"},
 };
 
 static const size_t piece_sizes[] = {1, 3, 20, 100000};
@@ -217,11 +223,11 @@ static void ambiguous_requests_get_400_however_they_are_split(void **state)
     for (size_t i = 0; i < COUNT_OF(bad_requests); i++) {
         for (size_t j = 0; j < COUNT_OF(piece_sizes); j++) {
             serve("");
-            wire_dribble(raw, span_text(bad_requests[i]), piece_sizes[j], &seed);
+            wire_dribble(raw, span_text(bad_requests[i].bytes), piece_sizes[j], &seed);
             say(RAW_GET "\r\n");
             if (session_accept(server, &accepted) != IO_FAILED)
-                FAIL("not refused: %s\n", bad_requests[i]);
-            assert_int_equal(server->error.check, CHECK_PROTOCOL);
+                FAIL("not refused: %s\n", bad_requests[i].bytes);
+            assert_error(&server->error, CHECK_PROTOCOL, bad_requests[i].words);
             assert_sent(REFUSAL("400 Bad Request"));
         }
     }
@@ -239,7 +245,7 @@ static void a_bad_chunk_fails_the_exchange_that_was_accepted(void **state)
 }
 
 static void assert_refused_with(const char *start, const char *filler, size_t times,
-                                const char *status)
+                                const char *status, enum check check, const char *words)
 {
     serve(start);
     for (size_t i = 0; i < times; i++)
@@ -250,19 +256,25 @@ static void assert_refused_with(const char *start, const char *filler, size_t ti
     assert_span(span_first(buf_span(&bytes), strlen(status)), status);
     buf_clear(&bytes);
     assert_int_equal(session_state(server), IO_FAILED);
+    assert_error(&server->error, check, words);
 }
 
 static void sizes_and_versions_have_limits(void **state)
 {
     (void)state;
     limits.header_bytes = 4096;
-    assert_refused_with("GET /", "a", 4096, "HTTP/1.1 414");
-    assert_refused_with(RAW_GET "A: ", "a", 4096, "HTTP/1.1 431");
-    assert_refused_with(RAW_GET, "A: a\r\n", 300, "HTTP/1.1 431");
-    assert_refused_with(RAW_GET, "Connection: a\r\n", 33, "HTTP/1.1 431");
-    assert_refused_with(RAW_CHUNKED "0\r\nA: ", "a", 4096, "HTTP/1.1 431");
-    assert_refused_with(RAW_CHUNKED "1;", "a", 4096, "HTTP/1.1 400");
-    assert_refused_with("PRI * HTTP/2.0\r\n", "", 0, "HTTP/1.1 505");
+    assert_refused_with("GET /", "a", 4096, "HTTP/1.1 414", CHECK_LIMIT, "the head of a request");
+    assert_refused_with(RAW_GET "A: ", "a", 4096, "HTTP/1.1 431", CHECK_LIMIT,
+                        "the head of a request");
+    assert_refused_with(RAW_GET, "A: a\r\n", 300, "HTTP/1.1 431", CHECK_LIMIT, "256 fields");
+    assert_refused_with(RAW_GET, "Connection: a\r\n", 33, "HTTP/1.1 431", CHECK_LIMIT,
+                        "more than 32 names");
+    assert_refused_with(RAW_CHUNKED "0\r\nA: ", "a", 4096, "HTTP/1.1 431", CHECK_LIMIT,
+                        "the trailer section");
+    assert_refused_with(RAW_CHUNKED "1;", "a", 4096, "HTTP/1.1 400", CHECK_LIMIT,
+                        "a chunk's first line");
+    assert_refused_with("PRI * HTTP/2.0\r\n", "", 0, "HTTP/1.1 505", CHECK_PROTOCOL,
+                        "the version is not");
 }
 
 static void slow_heads_and_idle_connections_time_out(void **state)
@@ -274,6 +286,7 @@ static void slow_heads_and_idle_connections_time_out(void **state)
     say(RAW_GET);
     server = session_on(pipe, SIDE_SERVER);
     RUN_UNTIL(session_state(server) == IO_FAILED);
+    assert_error(&server->error, CHECK_TIMEOUT, "head took more than 20 ms");
     assert_sent(REFUSAL("408 Request Timeout"));
 
     serve("");
@@ -318,6 +331,10 @@ static void responses_are_framed_for_their_request(void **state)
         talk_close(&accepted, NULL);
         assert_sent(cases[i].sent);
         assert_int_equal(session_accept(server, &accepted), cases[i].after);
+        if (cases[i].after == IO_FAILED)
+            assert_error(&server->error, CHECK_PROTOCOL,
+                         cases[i].body ? "differs from its content-length"
+                                       : "the value of x is malformed");
     }
 }
 
@@ -437,10 +454,12 @@ static void an_unfinished_response_aborts_the_pipe(void **state)
     talk_data(accepted, "hi", false);
     talk_close(&accepted, NULL);
     assert_int_equal(session_state(server), IO_FAILED);
+    assert_error(&server->error, CHECK_CONNECTION, "left unfinished");
     say("unread, so that an abort shows as a reset");
     talk_hang_up(&server);
     struct buf bytes = {0};
     assert_int_equal(wire_collect(raw, &bytes), IO_FAILED);
+    assert_error(&raw->error, CHECK_CONNECTION, "reset");
     buf_clear(&bytes);
 }
 
@@ -453,6 +472,7 @@ static void an_idle_owner_learns_that_its_peer_has_gone(void **state)
     wire_settle();
     break_raw();
     RUN_UNTIL(exchange_room(accepted) == IO_FAILED);
+    assert_error(&accepted->error, CHECK_CONNECTION, "reset");
 }
 
 static void a_reused_connection_that_closes_allows_a_safe_retry_only(void **state)
@@ -469,6 +489,8 @@ static void a_reused_connection_that_closes_allows_a_safe_retry_only(void **stat
         say(cases[i].answer);
         pipe_shutdown(raw);
         RUN_UNTIL(exchange_room(opened) == IO_FAILED);
+        assert_error(&opened->error, cases[i].answer[0] ? CHECK_TRUNCATED : CHECK_CONNECTION,
+                     "the peer closed the connection");
         assert_int_equal(opened->unprocessed, cases[i].retry);
     }
 }
@@ -539,9 +561,11 @@ static void websocket_keys_are_made_up_where_they_are_missing(void **state)
     ask(GET "\n:protocol websocket", false);
     say("HTTP/1.1 101 \r\nUpgrade: websocket\r\nSec-WebSocket-Accept: wrong\r\n\r\n");
     assert_heard(opened, "!protocol");
+    assert_error(&opened->error, CHECK_PROTOCOL, "does not answer the key");
     ask(GET "\n:protocol x", false);
     say("HTTP/1.1 101 \r\nUpgrade: h2c\r\n\r\n");
     assert_heard(opened, "!protocol");
+    assert_error(&opened->error, CHECK_PROTOCOL, "was not asked for");
 }
 
 static void a_slow_reader_holds_back_the_writer(void **state)
@@ -583,6 +607,7 @@ static void an_exchange_outlives_its_session(void **state)
     talk_hang_up(&client);
     assert_heard(opened, "[:status 200,content-length 3]hi!connection");
     assert_int_equal(exchange_room(opened), IO_FAILED);
+    assert_error(&opened->error, CHECK_CONNECTION, "the session was closed");
 }
 
 #define TEST(function) cmocka_unit_test_setup_teardown(function, setup, teardown)

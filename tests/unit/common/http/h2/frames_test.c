@@ -231,11 +231,11 @@ static void exchanges_count_until_their_owner_lets_go(void **state)
     assert_int_equal(exchange_room(exchange), IO_OK);
 }
 
-static void assert_gives_up(enum check check)
+static void assert_gives_up(enum check check, const char *words)
 {
     say();
     RUN_UNTIL(session_state(session) != IO_WAIT);
-    assert_int_equal(session->error.check, check);
+    assert_error(&session->error, check, words);
     assert_true(sent(NGHTTP2_GOAWAY, 0) > NGHTTP2_NO_ERROR);
 }
 
@@ -247,18 +247,18 @@ static void floods_end_the_session(void **state)
         headers(id, END, GET);
         reset(id, NGHTTP2_CANCEL);
     }
-    assert_gives_up(CHECK_LIMIT);
+    assert_gives_up(CHECK_LIMIT, "resets streams too fast");
 
     start(SIDE_SERVER);
     frame(NGHTTP2_HEADERS, 0, 1, span_of(NULL, 0));
     for (int i = 0; i < 100; i++)
         frame(NGHTTP2_CONTINUATION, 0, 1, span_of(NULL, 0));
-    assert_gives_up(CHECK_LIMIT);
+    assert_gives_up(CHECK_LIMIT, "CONTINUATION");
 
     start(SIDE_SERVER);
     for (int i = 0; i < 5000; i++)
         frame(NGHTTP2_PING, 0, 0, span_text("12345678"));
-    assert_gives_up(CHECK_LIMIT);
+    assert_gives_up(CHECK_LIMIT, "Flooding");
 }
 
 static void broken_framing_ends_the_session(void **state)
@@ -266,12 +266,12 @@ static void broken_framing_ends_the_session(void **state)
     (void)state;
     start(SIDE_SERVER);
     data(0, 0, "a");
-    assert_gives_up(CHECK_PROTOCOL);
+    assert_gives_up(CHECK_PROTOCOL, "broke the rules");
 
     start(SIDE_SERVER);
     buf_clear(&script);
     buf_put_text(&script, "GET / HTTP/1.1\r\n\r\n");
-    assert_gives_up(CHECK_PROTOCOL);
+    assert_gives_up(CHECK_PROTOCOL, "does not speak HTTP/2");
 }
 
 static void a_peer_cannot_send_past_the_window(void **state)
@@ -287,6 +287,7 @@ static void a_peer_cannot_send_past_the_window(void **state)
     say();
     exchange = talk_accept(session);
     assert_int_equal(exchange_room(exchange), IO_FAILED);
+    assert_error(&exchange->error, CHECK_TRUNCATED, "FLOW_CONTROL_ERROR");
 }
 
 static void a_request_goes_out_before_the_peers_settings(void **state)
@@ -312,11 +313,11 @@ static void an_upgrade_is_an_ordinary_request_without_extended_connect(void **st
 static void malformed_responses_fail(void **state)
 {
     (void)state;
-    static const char *const cases[][2] = {
-        {":status 101", "!protocol"},
-        {"a 1", "!protocol"},
-        {":status 103", "[:status 103]!protocol"},
-        {":status 204", "[:status 204]!protocol"},
+    static const char *const cases[][3] = {
+        {":status 101", "!protocol", "no status 101"},
+        {"a 1", "!protocol", "lacks its status"},
+        {":status 103", "[:status 103]!protocol", "before the final head"},
+        {":status 204", "[:status 204]!protocol", "longer than its head allows"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         ask(GET, true);
@@ -324,6 +325,7 @@ static void malformed_responses_fail(void **state)
         data(1, END, "a");
         say();
         assert_heard(exchange, cases[i][1]);
+        assert_error(&exchange->error, CHECK_PROTOCOL, cases[i][2]);
     }
 }
 

@@ -113,6 +113,7 @@ static void an_unfinished_message_is_reset(void **state)
     request(GET, true);
     talk_close(&opened, NULL);
     RUN_UNTIL(exchange_room(accepted) == IO_FAILED);
+    assert_error(&accepted->error, CHECK_CONNECTION, "was reset (CANCEL)");
     assert_heard(accepted, GET_HEARD "$");
     assert_int_equal(session_state(server), IO_WAIT);
 }
