@@ -1,6 +1,8 @@
 #include "common/connect/pool.h"
 
+#include "common/channel/carrier.h"
 #include "common/channel/channel.h"
+#include "common/connect/pool_private.h"
 #include "support/allocator.h"
 #include "support/talk.h"
 
@@ -14,14 +16,22 @@ enum {
 /* The far end of every session that the pool opens. */
 static struct {
     int version;
+    bool carrier;    /* so that a server can say why it closes */
     enum io outcome; /* of an opening */
     struct path *path;
     struct session_limits limits;
     size_t started, count;
+    uint64_t started_at; /* of the latest opening, by the loop's clock */
     struct session *servers[SERVERS_MAX];
 } far;
 
 static struct pool_entry *pool;
+
+static struct session *session_on(struct pipe *pipe, enum side side, struct error *error)
+{
+    return far.carrier ? carrier_session(pipe, side, &far.limits, "a", error)
+                       : talk_session(far.version, pipe, side, &far.limits, error);
+}
 
 static struct session *connect_far(struct error *error)
 {
@@ -30,9 +40,9 @@ static struct session *connect_far(struct error *error)
     struct pipe *a, *b;
     wire_pair(&a, &b);
     assert_true(far.count < SERVERS_MAX);
-    far.servers[far.count++] = talk_session(far.version, b, SIDE_SERVER, &far.limits, error);
+    far.servers[far.count++] = session_on(b, SIDE_SERVER, error);
     countdown = paused;
-    struct session *session = talk_session(far.version, a, SIDE_CLIENT, &far.limits, error);
+    struct session *session = session_on(a, SIDE_CLIENT, error);
     if (session && far.path)
         session_set_path(session, far.path);
     return session;
@@ -43,6 +53,7 @@ struct opening *opening_start(const struct opening_settings *settings, struct ta
 {
     (void)settings, (void)owner;
     far.started++;
+    far.started_at = loop_now();
     return (struct opening *)&far;
 }
 
@@ -264,6 +275,317 @@ static void any_allocation_may_fail(void **state)
     buf_clear(&head);
 }
 
+/* ---- Shared entries ---- */
+
+/* By the first letter of the key, how often an entry was released. */
+static unsigned released[UINT8_MAX + 1];
+
+static void count_release(void *count)
+{
+    ++*(unsigned *)count;
+}
+
+static struct pool_entry *share(const char *key)
+{
+    unsigned *count = &released[(uint8_t)key[0]];
+    *count = 0;
+    return pool_entry_new(
+        &(struct pool_settings){.key = span_text(key), .release = count_release, .context = count});
+}
+
+static struct pool_entry *find(const char *key)
+{
+    return pool_find(span_text(key));
+}
+
+/* Gives the entry a session that has been idle, and so counts as reused. */
+static void donate(struct pool_entry *entry)
+{
+    struct error error;
+    assert_true(pool_entry_add(entry, connect_far(&error)));
+    wire_settle();
+}
+
+static void an_entry_is_found_by_a_copy_of_its_whole_key(void **state)
+{
+    (void)state;
+    start(2, false);
+    char key[] = "ab";
+    struct pool_entry *first = share(key), *second = share("b");
+    key[1] = 'c';
+    assert_ptr_equal(find("ab"), first);
+    assert_ptr_equal(find("b"), second);
+    static const char *const others[] = {"ac", "a", "abc", ""};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        assert_null(find(others[i]));
+}
+
+static void a_shared_entry_that_nobody_uses_frees_itself(void **state)
+{
+    (void)state;
+    assert_non_null(share("a"));
+    assert_int_equal(released['a'], 0);
+    wire_settle();
+    assert_null(find("a"));
+    assert_int_equal(released['a'], 1);
+}
+
+static void a_shared_entry_lasts_as_long_as_a_session(void **state)
+{
+    (void)state;
+    start(2, false);
+    struct pool_entry *entry = share("a");
+    struct exchange *exchange = pool_exchange(entry);
+    talk_head(exchange, GET, true);
+    complete(0, exchange);
+    assert_ptr_equal(find("a"), entry);
+    assert_int_equal(released['a'], 0);
+    close_far(0);
+    RUN_UNTIL(!find("a"));
+    assert_int_equal(released['a'], 1);
+}
+
+static void a_shared_entry_lasts_as_long_as_an_exchange(void **state)
+{
+    (void)state;
+    start(2, false);
+    struct pool_entry *entry = share("a");
+    struct exchange *exchange = pool_exchange(entry);
+    talk_head(exchange, POST, true);
+    wire_settle();
+    close_far(0);
+    assert_heard(exchange, "!connection");
+    wire_settle();
+    assert_ptr_equal(find("a"), entry);
+    assert_int_equal(released['a'], 0);
+    exchange_close(exchange, NULL);
+    wire_settle();
+    assert_null(find("a"));
+    assert_int_equal(released['a'], 1);
+}
+
+static void closing_the_loop_frees_a_shared_entry(void **state)
+{
+    far.outcome = IO_WAIT;
+    struct exchange *exchange = pool_exchange(share("a"));
+    wire_settle();
+    assert_int_equal(released['a'], 0);
+    assert_int_equal(wire_teardown(state), 0);
+    assert_int_equal(wire_setup(state), 0);
+    assert_null(find("a"));
+    assert_int_equal(released['a'], 1);
+    assert_int_equal(exchange_room(exchange), IO_FAILED);
+    assert_error(&exchange->error, CHECK_CONNECTION, "before the request was sent");
+    exchange_close(exchange, NULL);
+}
+
+static void an_entry_that_cannot_be_made_is_released(void **state)
+{
+    (void)state;
+    countdown = 1;
+    assert_null(share("a"));
+    assert_null(find("a"));
+    assert_int_equal(released['a'], 1);
+}
+
+static void trimming_frees_those_that_were_found_longest_ago(void **state)
+{
+    (void)state;
+    start(2, false);
+    donate(share("a"));
+    donate(share("b"));
+    donate(share("c"));
+    assert_non_null(find("a"));
+    pool_trim(3);
+    assert_int_equal(released['a'] + released['b'] + released['c'], 0);
+    pool_trim(2);
+    assert_true(!released['a'] && released['b'] == 1 && !released['c']);
+    assert_null(find("b"));
+    RUN_UNTIL(session_state(far.servers[1]) != IO_WAIT);
+    pool_trim(1);
+    assert_true(!released['a'] && released['c'] == 1);
+    assert_non_null(find("a"));
+}
+
+static void trimming_spares_entries_with_exchanges(void **state)
+{
+    (void)state;
+    start(2, false);
+    far.outcome = IO_WAIT;
+    donate(share("running"));
+    struct exchange *running = pool_exchange(find("running"));
+    struct exchange *waiting = pool_exchange(share("waiting"));
+    donate(share("idle"));
+    assert_int_equal(exchange_room(running), IO_OK);
+    assert_int_equal(exchange_room(waiting), IO_WAIT);
+    pool_trim(0);
+    assert_true(!released['r'] && !released['w'] && released['i'] == 1);
+
+    talk_head(running, GET, true);
+    complete(0, running);
+    exchange_close(waiting, NULL);
+    pool_trim(0);
+    assert_true(released['r'] == 1 && released['w'] == 1);
+}
+
+/* ---- An owner that sends a request again by itself ---- */
+
+static void write_request(struct exchange *exchange, const char *head)
+{
+    RUN_UNTIL(exchange_room(exchange) != IO_WAIT);
+    assert_int_equal(exchange_room(exchange), IO_OK);
+    talk_head(exchange, head, true);
+}
+
+/* The newest server takes the request, and closes without an answer. */
+static void break_under(struct exchange *exchange, const char *head)
+{
+    write_request(exchange, head);
+    struct exchange *accepted = talk_accept(far.servers[far.count - 1]);
+    close_far(far.count - 1);
+    exchange_close(accepted, NULL);
+    assert_heard(exchange, "!connection");
+    wire_settle();
+}
+
+static struct exchange *broken(int version, bool reused, const char *head)
+{
+    start(version, false);
+    if (reused)
+        complete(0, ask(GET));
+    struct exchange *exchange = pool_exchange_unbuffered(pool);
+    break_under(exchange, head);
+    assert_int_equal(far.started, 1);
+    return exchange;
+}
+
+static void assert_not_retried(struct exchange *exchange, enum check check, const char *words)
+{
+    size_t started = far.started;
+    assert_false(pool_exchange_retry(exchange));
+    wire_settle();
+    assert_int_equal(far.started, started);
+    assert_int_equal(exchange_room(exchange), IO_FAILED);
+    assert_error(&exchange->error, check, words);
+    exchange_close(exchange, NULL);
+}
+
+static void an_idempotent_request_starts_over_if_a_reused_session_broke(void **state)
+{
+    (void)state;
+    for (int version = 1; version <= 2; version++) {
+        struct exchange *exchange = broken(version, true, GET);
+        assert_true(pool_exchange_retry(exchange));
+        assert_int_equal(exchange_room(exchange), IO_WAIT);
+        wire_settle();
+        assert_int_equal(far.started, 2);
+        /* The pool has kept nothing to send. */
+        struct exchange *accepted;
+        assert_int_equal(session_accept(far.servers[1], &accepted), IO_WAIT);
+        write_request(exchange, GET);
+        complete(1, exchange);
+    }
+}
+
+static void a_request_that_is_not_idempotent_is_not_retried(void **state)
+{
+    (void)state;
+    for (int version = 1; version <= 2; version++)
+        assert_not_retried(broken(version, true, POST), CHECK_CONNECTION, "closed");
+}
+
+static void a_request_is_not_retried_if_a_new_session_broke(void **state)
+{
+    (void)state;
+    for (int version = 1; version <= 2; version++)
+        assert_not_retried(broken(version, false, GET), CHECK_CONNECTION, "closed");
+}
+
+static void a_request_is_retried_only_once(void **state)
+{
+    (void)state;
+    for (int version = 1; version <= 2; version++) {
+        struct exchange *exchange = broken(version, true, GET);
+        assert_true(pool_exchange_retry(exchange));
+        /* It gets another reused session, so that nothing but the count stands in the way. */
+        far.outcome = IO_WAIT;
+        wire_settle();
+        donate(pool);
+        break_under(exchange, GET);
+        assert_not_retried(exchange, CHECK_CONNECTION, "closed");
+    }
+}
+
+/* The server closes with a notice while the request is on its way. */
+static struct exchange *turned_away(enum check check)
+{
+    start(2, true);
+    far.carrier = true;
+    complete(0, ask(GET));
+    struct exchange *exchange = pool_exchange_unbuffered(pool);
+    write_request(exchange, GET);
+    struct error why;
+    error_set(&why, check, "go away");
+    session_close(far.servers[0], &why);
+    far.servers[0] = NULL;
+    RUN_UNTIL(exchange_room(exchange) == IO_FAILED);
+    assert_error(&exchange->error, check, "go away");
+    assert_true(exchange->unprocessed);
+    return exchange;
+}
+
+static void a_request_is_not_retried_after_a_security_refusal(void **state)
+{
+    (void)state;
+    struct exchange *exchange = turned_away(CHECK_LIMIT);
+    assert_true(pool_exchange_retry(exchange));
+    exchange_close(exchange, NULL);
+    assert_not_retried(turned_away(CHECK_RECORD_TAG), CHECK_RECORD_TAG, "go away");
+}
+
+/* ---- Backing off ---- */
+
+/* Has one opening fail, and returns a time of the loop's that is no later than the failure. */
+static uint64_t fail_opening(void)
+{
+    far.outcome = IO_FAILED;
+    struct exchange *exchange = ask(GET);
+    RUN_UNTIL(exchange_room(exchange) != IO_WAIT);
+    assert_heard(exchange, "!attestation");
+    exchange_close(exchange, NULL);
+    return far.started_at;
+}
+
+/* A slow machine only lengthens a pause, so these are lower bounds alone. */
+static void each_failed_opening_puts_off_the_next_until_one_succeeds(void **state)
+{
+    (void)state;
+    start(2, false);
+    pool_entry_free(pool);
+    pool = pool_entry_new(&(struct pool_settings){.backs_off = true});
+    uint64_t first = fail_opening(), second = fail_opening();
+    assert_true(second - first >= BACKOFF_FIRST_MS / 2);
+    assert_int_equal(pool->backoff.ceiling_ms, 2 * BACKOFF_FIRST_MS);
+
+    far.outcome = IO_OK;
+    struct exchange *exchange = ask(GET);
+    RUN_UNTIL(far.count == 1);
+    assert_true(far.started_at - second >= BACKOFF_FIRST_MS);
+    complete(0, exchange);
+    assert_int_equal(far.started, 3);
+    assert_int_equal(pool->backoff.ceiling_ms, 0);
+}
+
+static void an_entry_backs_off_only_if_asked(void **state)
+{
+    (void)state;
+    start(2, false);
+    fail_opening();
+    assert_int_equal(pool->not_before, 0);
+    far.outcome = IO_OK;
+    complete(0, ask(GET));
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, wire_setup, teardown)
 
 int main(void)
@@ -276,6 +598,21 @@ int main(void)
         TEST(nothing_is_sent_again_once_a_response_has_begun),
         TEST(sessions_are_limited_and_exchanges_outlive_the_pool),
         TEST(any_allocation_may_fail),
+        TEST(an_entry_is_found_by_a_copy_of_its_whole_key),
+        TEST(a_shared_entry_that_nobody_uses_frees_itself),
+        TEST(a_shared_entry_lasts_as_long_as_a_session),
+        TEST(a_shared_entry_lasts_as_long_as_an_exchange),
+        TEST(closing_the_loop_frees_a_shared_entry),
+        TEST(an_entry_that_cannot_be_made_is_released),
+        TEST(trimming_frees_those_that_were_found_longest_ago),
+        TEST(trimming_spares_entries_with_exchanges),
+        TEST(an_idempotent_request_starts_over_if_a_reused_session_broke),
+        TEST(a_request_that_is_not_idempotent_is_not_retried),
+        TEST(a_request_is_not_retried_if_a_new_session_broke),
+        TEST(a_request_is_retried_only_once),
+        TEST(a_request_is_not_retried_after_a_security_refusal),
+        TEST(each_failed_opening_puts_off_the_next_until_one_succeeds),
+        TEST(an_entry_backs_off_only_if_asked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
