@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 #include "client/cli/options.h"
-#include "client/commands.h"
 #include "client/connect/connector.h"
+#include "support/command_line.h"
 #include "support/pki.h"
 
 enum {
@@ -269,9 +269,7 @@ static void draw_options(struct options *options, struct drawn_policy *further)
         words[count++] = "--cacert";
         words[count++] = pki_path(pki, draw(2) ? "0.pem" : "1.pem");
     }
-    struct error error;
-    if (!options_parse(options, client_commands, (char *const *)words, &error))
-        FAIL("%s\n", error.message);
+    *options = command_line((char *const *)words);
 }
 
 struct tally {
@@ -309,6 +307,10 @@ static void try_paths(const struct connect_plan *plan, const int *machine, const
               cites_one_of(&error, by_user, "further.yaml")))
             FAIL("the model finds %#x and %#x broken; the client says \"%s\"\n", by_machine,
                  by_user, error.message);
+        if (!accepted)
+            assert_check_among(&error, CHECK_ORIGIN_CERTIFICATE, CHECK_MIDDLEBOX_CERTIFICATE,
+                               CHECK_PATH, CHECK_VERDICT, CHECK_SEGMENT_POLICY,
+                               CHECK_DISTINCT_SUITES);
         tally->accepted += accepted;
         for (size_t key = 0; key < KEYS; key++)
             tally->sole_cause[key] += by_machine == 1U << key && !by_user;

@@ -3,24 +3,13 @@
 
 #include "common/pki/ocsp.h"
 #include "common/pki/revocation.h"
-#include "common/schema/certificates.h"
-#include "middlebox/cert/command.h"
-#include "support/pki.h"
+#include "support/crl.h"
 #include "support/unit.h"
 
 enum {
     HOUR = 60 * 60,
     DAY = 24 * HOUR,
 };
-
-static const char *one_day_list(struct pki *pki)
-{
-    static const struct cert_options options = {.revokes = true, .days = 1};
-    struct error error = {0};
-    const char *path = pki_path(pki, "ca.crl");
-    assert_true(cert_revoke(&options, pki->ca, pki_path(pki, "ca.key"), path, &error));
-    return path;
-}
 
 /* `refusal` is NULL if it has to pass. */
 static void expect(struct anchors *anchors, const struct credential *origin, struct span staple,
@@ -43,7 +32,7 @@ static void a_list_goes_stale_under_a_remembered_chain(void **state)
     const struct credential *origin = pki_server(*state, "a.test");
     struct anchors *anchors = anchors_load(pki_path(*state, "ca.pem"), &error);
     STACK_OF(X509_CRL) *lists = NULL;
-    assert_true(crls_load(&lists, one_day_list(*state), &error));
+    assert_true(crls_load(&lists, crl_for_one_day(*state), &error));
     assert_true(anchors_add_crls(anchors, lists, false, &error));
     struct span none = {0};
     expect(anchors, origin, none, 0, NULL);
@@ -76,30 +65,11 @@ static void a_remembered_staple_holds_only_for_itself_and_its_time(void **state)
     expect(pki->anchors, origin, staple, STAPLE_OPEN_ENDED_AGE + HOUR, "is stale");
 }
 
-static void scopes_share_anchors_only_under_the_same_lists(void **state)
-{
-    one_day_list(*state);
-    const char *yaml = "all: [{ca: ca.pem}, {ca: ca.pem}, {ca: ca.pem, crl: ca.crl},\n"
-                       "      {ca: ca.pem, crl: [ca.crl]}]\n";
-    struct error error = {0};
-    struct config *config = config_open(pki_write(*state, "c.yaml", span_text(yaml)), &error);
-    struct anchors *anchors[4];
-    for (size_t i = 0; i < COUNT_OF(anchors); i++)
-        anchors[i] = scope_anchors(node_at(node_get(config_root(config), "all"), i), "ca");
-    assert_true(config_finish(config, &error));
-    assert_ptr_equal(anchors[0], anchors[1]);
-    assert_ptr_equal(anchors[2], anchors[3]);
-    assert_false(anchors_require_crls(anchors[0]));
-    assert_true(anchors_require_crls(anchors[2]));
-    config_release(config);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_list_goes_stale_under_a_remembered_chain),
         cmocka_unit_test(a_remembered_staple_holds_only_for_itself_and_its_time),
-        cmocka_unit_test(scopes_share_anchors_only_under_the_same_lists),
     };
     return cmocka_run_group_tests(tests, pki_setup, pki_teardown);
 }

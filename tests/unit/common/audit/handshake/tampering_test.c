@@ -312,13 +312,7 @@ static void nothing_follows_the_clients_statement(void **state)
     (void)state;
     start_path(1);
     assert_passes(reach_client() && parties_confirm(&parties));
-    struct buf longer = {0};
-    struct block body = message_open(&longer, MESSAGE_CONFIRM);
-    buf_put(&longer, span_after(buf_span(&parties.confirm), MESSAGE_HEADER_SIZE));
-    buf_put_uint(&longer, 1, 0);
-    buf_close_block(&longer, body);
-    buf_clear(&parties.confirm);
-    parties.confirm = longer;
+    lengthen(&parties.confirm, MESSAGE_CONFIRM);
     assert_refuses(parties_relay(&parties), CHECK_CONFIRM, "malformed", 0);
     assert_refuses(parties_accept(&parties), CHECK_CONFIRM, "malformed", 0);
 }
@@ -342,11 +336,14 @@ static void any_changed_bit_is_refused(void **state)
         size_t bit = flip_a_bit(&parties.attestations, &seed);
         if (parties_confirm(&parties) || parties.error.check == CHECK_INTERNAL)
             FAIL("bit %zu of the attestations: %s\n", bit, parties.error.message);
+        assert_check_among(&parties.error, CHECK_ATTESTATION, CHECK_ORIGIN_CERTIFICATE,
+                           CHECK_MIDDLEBOX_CERTIFICATE, CHECK_LIMIT);
 
         assert_passes(reach_client() && parties_confirm(&parties));
         bit = flip_a_bit(&parties.confirm, &seed);
         if (parties_accept(&parties) || parties.error.check == CHECK_INTERNAL)
             FAIL("bit %zu of confirm: %s\n", bit, parties.error.message);
+        assert_check_among(&parties.error, CHECK_CONFIRM, CHECK_LIMIT);
     }
 }
 
