@@ -256,7 +256,7 @@ static void read_proxy(struct node node, struct rule *rule)
     struct error error;
     read_optional(node, rule);
     if (rule->on && !proxy_load(&proxy, rule->value, rule->key, &error))
-        node_fail(node, "%s", error.message);
+        node_fail_named(node, "%s", error.message);
     buf_wipe(&proxy.fields);
 }
 

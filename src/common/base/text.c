@@ -1,5 +1,6 @@
 #include "common/base/text.h"
 
+#include <openssl/asn1.h>
 #include <stdio.h>
 
 static bool is_printable(uint32_t c)
@@ -14,20 +15,9 @@ static bool is_printable(uint32_t c)
 /* The length of the printable character that `raw` starts with, or 0. */
 static size_t printable_length(struct span raw)
 {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    uint8_t lead = raw.data[0];
-    if (lead < 0x80)
-        return is_printable(lead);
-    size_t len = lead >= 0xf8 ? 0 : lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 0;
-    if (len == 0 || len > raw.len)
-        return 0;
-    uint32_t c = lead & (0x7fU >> len);
-    for (size_t i = 1; i < len; i++) {
-        if ((raw.data[i] & 0xc0) != 0x80)
-            return 0;
-        c = c << 6 | (raw.data[i] & 0x3f);
-    }
-    return c >= least[len] && is_printable(c) ? len : 0;
+    unsigned long c = 0;
+    int len = UTF8_getc(raw.data, (int)span_first(raw, 4).len, &c);
+    return len > 0 && is_printable((uint32_t)c) ? (size_t)len : 0;
 }
 
 const char *text_printable(struct span raw, char *text, size_t size)

@@ -107,6 +107,7 @@ struct patterns {
 struct patterns node_patterns(struct node list);
 
 /* Records an error at the node, unless there is one already. "KEY: " goes before the message. */
-void node_fail(struct node node, const char *format, ...) PRINTF_LIKE(2);
+#define node_fail(node, ...) node_fail_as(node, false, __VA_ARGS__)
 /* The same for a message that names the key itself. */
-void node_fail_named(struct node node, const char *format, ...) PRINTF_LIKE(2);
+#define node_fail_named(node, ...) node_fail_as(node, true, __VA_ARGS__)
+void node_fail_as(struct node node, bool names_key, const char *format, ...) PRINTF_LIKE(3);

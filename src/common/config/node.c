@@ -10,14 +10,17 @@ static struct value *value_of(struct node node)
     return node.id && config_ok(node.config) ? &node.config->values[node.id] : NULL;
 }
 
-__attribute__((format(printf, 3, 0))) static void fail_at(struct node node, bool names_key,
-                                                          const char *format, va_list arguments)
+__attribute__((format(printf, 3, 0))) void node_fail_as(struct node node, bool names_key,
+                                                        const char *format, ...)
 {
     struct config *config = node.config;
     if (!config_ok(config))
         return;
     char what[ERROR_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
     vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
 
     config->error_at = node.id ? node.id : node.parent ? node.parent : ROOT_ID;
     const struct value *value = &config->values[config->error_at];
@@ -27,22 +30,6 @@ __attribute__((format(printf, 3, 0))) static void fail_at(struct node node, bool
         config_fail(config, place, "%s: %s", node.key, what);
     else
         config_fail(config, place, "%s", what);
-}
-
-void node_fail(struct node node, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    fail_at(node, false, format, arguments);
-    va_end(arguments);
-}
-
-void node_fail_named(struct node node, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    fail_at(node, true, format, arguments);
-    va_end(arguments);
 }
 
 static void fail_kind(struct node node, const char *wanted)

@@ -54,18 +54,11 @@ static const struct ask_settings *settings_of(const struct ask *ask)
 
 /* ---- The fields that only the authoriser may set ---- */
 
-static bool resembles_copied(const struct ask_settings *settings, struct span name)
+static bool is_copied(const struct ask_settings *settings, struct span name,
+                      bool (*matches)(struct span, const char *))
 {
     for (size_t i = 0; i < settings->copy_count; i++)
-        if (field_name_resembles(name, settings->copy[i]))
-            return true;
-    return false;
-}
-
-static bool is_copied(const struct ask_settings *settings, struct span name)
-{
-    for (size_t i = 0; i < settings->copy_count; i++)
-        if (span_is(name, settings->copy[i]))
+        if (matches(name, settings->copy[i]))
             return true;
     return false;
 }
@@ -76,7 +69,7 @@ static bool remove_copied(const struct ask_settings *settings, struct span list,
 {
     struct reader reader = reader_of(list);
     for (struct field field; fields_next(&reader, &field);) {
-        if (!resembles_copied(settings, field.name))
+        if (!is_copied(settings, field.name, field_name_resembles))
             fields_add(out, field.name, field.value);
         else if (!grant_allows_field(settings->grant, DIRECTION_REQUEST, field.name))
             return fail(error, CHECK_FILTER,
@@ -93,7 +86,7 @@ static bool is_withheld(const struct ask_settings *settings, struct span name)
     return span_starts(name, ":") || span_is(name, "content-length") || span_is(name, "expect") ||
            span_is(name, "te") || field_is_forwarding_claim(name) || field_is_hopseal_claim(name) ||
            field_name_resembles(span_first(name, strlen("x-original-")), "x-original-") ||
-           resembles_copied(settings, name);
+           is_copied(settings, name, field_name_resembles);
 }
 
 static void put_question(const struct ask *ask, const struct head *request, struct buf *out)
@@ -180,7 +173,7 @@ static bool take_head(struct ask *ask, struct span list, struct error *error)
     buf_clear(&ask->fields);
     struct reader reader = reader_of(list);
     for (struct field field; fields_next(&reader, &field);)
-        if (allows(ask) ? is_copied(settings_of(ask), field.name)
+        if (allows(ask) ? is_copied(settings_of(ask), field.name, span_is)
                         : !span_starts(field.name, ":") && !span_is(field.name, "content-length"))
             fields_add(&ask->fields, field.name, field.value);
     return !ask->fields.failed || fail_memory(error);
