@@ -8,6 +8,7 @@ import pytest
 from application import running_application
 from harness import HELLO, ORIGIN, free_port, program, run
 from middleboxes import stamping
+from nesting import inner_layers
 from refusals import assert_logged
 
 PROTOCOLS = pytest.mark.parametrize("protocol", ["--http1.1", "--http2-prior-knowledge"])
@@ -27,6 +28,13 @@ def test_a_program_gets_an_audited_exchange(world, protocol):
     assert (report["status"], report["bytes"]) == (200, len(HELLO))
     assert report["modifications"][0]["field"] == "via"
     assert proxy.output.read_text().count("added   response header via") == 1
+
+
+def test_a_change_around_an_inner_layer_is_reported(world):
+    layers, arguments = inner_layers(world, 1)
+    proxy = world.proxy(stamping(world, world.server(layers=layers)), *arguments)
+    assert curl(proxy).stdout == HELLO
+    assert [change["field"] for change in proxy.reports()[0]["modifications"]] == ["via"]
 
 
 @PROTOCOLS

@@ -237,6 +237,15 @@ def test_no_answer_is_a_refusal(world):
     assert_refused(world.fetch(world.nginx(), "/hello.txt", "--second-path", server), "verdict")
 
 
+def test_max_time_reports_as_much_of_the_path_as_was_learned(world):
+    waf = world.middlebox(world.server())
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        second = f"127.0.0.1:{silent.getsockname()[1]}"
+        result = world.fetch(waf, "/hello.txt", "--second-path", second, "-m", "3")
+    assert (result.code, result.error["check"]) == (28, "timeout")
+    assert [party["name"] for party in result.report["path"]] == ["waf.test", ORIGIN]
+
+
 def test_a_second_path_has_a_deadline_of_its_own(world):
     """One route never answers the ClientHello. The other makes a channel, and holds the inquiry."""
     server = world.server(top={"timeouts": {"handshake": "100s"}})

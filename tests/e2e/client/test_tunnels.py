@@ -189,6 +189,20 @@ def test_a_stalled_tunnel_holds_up_no_other(world, entry, mirror, inner):
         assert converse(client, BULK) == BULK
 
 
+def test_a_stalled_tunnel_still_hears_that_its_server_died(world, mirror):
+    server = world.server(tunnels=[str(mirror)])
+    client = forward(world, server, mirror)
+    with connect(client) as stalled:
+        stalled.settimeout(1)
+        with pytest.raises(TimeoutError):  # nobody reads the echo, so every queue fills
+            for _ in range(50):
+                stalled.sendall(BULK)
+        server.kill()
+        assert client.tunnels()[0]["error"]["check"] in ("connection", "truncated")
+        with pytest.raises(ConnectionError):
+            stalled.sendall(BULK)
+
+
 def test_forward_reconnects_after_a_restart(world, mirror):
     server = world.server(tunnels=[str(mirror)])
     client = forward(world, server, mirror, "-v")
