@@ -152,7 +152,7 @@ def test_unknown_middleboxes(world):
     assert lenient.reports()[0]["path"][0]["trust"] == "vouched"
     strict = world.server(middlebox_ca=None, unknown_middleboxes="refuse")
     result = world.fetch(world.middlebox(strict))
-    assert_refused(result, "middlebox-certificate", "waf.test")
+    assert_refused(result, "path", "unknown middleboxes are refused")
     assert world.fetch(strict).out == HELLO
 
 

@@ -46,7 +46,7 @@ def words_in_sources(released):
 
 def report_keys(released):
     """Every key that the release's report writer names."""
-    writer = text_of(released, "src/common/report/report.c")
+    writer = text_of(released, "src/common/audit/report.c")
     return set(found(r'(?:json_\w+|put_optional)\(out, "(\w+)"', writer))
 
 

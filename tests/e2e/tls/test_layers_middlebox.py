@@ -52,7 +52,7 @@ def test_tampering_with_the_tunnel_is_a_refused_record(world, trick):
     tamperer = cheat(world, server_with(world, INNER), trick, allow=["response-body"])
     result = fetch_with(world, tamperer, INNER, path="/big")
     assert (result.code, result.error["suspects"]) == (RECORD_REFUSED, [CHEAT]), result.err
-    checks = {"alter-body": "read-only", "hide-body-change": "record-digest"}
+    checks = {"alter-body": "permission", "hide-body-change": "record-digest"}
     assert result.error["check"] == checks.get(trick, "record-tag"), result.err
 
 
@@ -99,7 +99,7 @@ def test_two_peelers(world):
 def test_a_route_inside_takes_only_peeled_traffic(world):
     server = world.server()
     result = fetch_with(world, peeler(world, DMZ, [inside(world, DMZ, server)]), [])
-    assert_not_served(result, server, "route", ORIGIN)
+    assert_not_served(result, server, "layers", "only inside an outer layer")
 
 
 def test_peeled_traffic_takes_only_a_route_inside(world):
