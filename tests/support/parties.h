@@ -16,13 +16,13 @@ struct parties {
     const struct hearsay *before, *beyond;
 
     /* Results. */
-    struct hello hello;
     struct buf attestations, confirm;
     struct client_handshake *client;
     struct middlebox_handshake *middleboxes[PARTIES_MAX];
     struct server_handshake *server;
     struct middlebox_outcome outcomes[PARTIES_MAX];
     struct keyring client_keys, server_keys;
+    struct hello hello;
     struct error error;
 };
 

@@ -189,7 +189,7 @@ static struct channel *channel_new(struct pipe *pipe, enum side side, struct pat
         pipe_abort(pipe);
         return fail_memory_null(error);
     }
-    memcpy(channel->self, self, strlen(self));
+    memcpy(channel->self, self, strlen(self) + 1);
     channel->references = 1;
     channel->side = side;
     channel->header_bytes = limits->header_bytes;

@@ -112,7 +112,9 @@ def test_the_unit_tests_mirror_the_source():
 
 
 def test_the_tour_of_the_code_names_functions_where_they_are():
-    stops = re.findall(r"`([\w/]+\.c)`, `(\w+)\(\)`", (ROOT / "docs/internals/request.md").read_text())
+    stops = re.findall(
+        r"`([\w/]+\.c)`, `(\w+)\(\)`", (ROOT / "docs/internals/request.md").read_text()
+    )
     assert len(stops) > 20
     for file, function in stops:
         assert re.search(rf"^(\w.*\b)?{function}\(", (SRC / file).read_text(), re.M), function
