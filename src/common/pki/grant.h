@@ -49,7 +49,7 @@ bool grant_implies(const struct grant *grant, const char *permission);
 /* Whether every part is well formed and within its limit. Fails with `check`, quoting the part. */
 MUST_CHECK bool grant_check(const struct grant *grant, enum check check, struct error *error);
 
-/* The rest is the encoding, in extension.c. */
+/* The rest is the encoding, in grant_extension.c. */
 
 X509_EXTENSION *extension_at(const X509 *certificate, int index);
 bool extension_is_grant(X509_EXTENSION *extension);

@@ -1,9 +1,9 @@
 /* What the files of the HTTP/1.1 codec share.
  *
  *   http1.c           the session: its task, taking turns, and how it ends
- *   http1_exchange.c  the exchange that an owner holds
- *   http1_receive.c   bytes to parts, through http1_parser.h and http1_fields.h
- *   http1_send.c      parts to bytes */
+ *   exchange.c  the exchange that an owner holds
+ *   receive.c   bytes to parts, through parser.h and fields.h
+ *   send.c      parts to bytes */
 #pragma once
 
 #include "common/http/h1/fields.h"
@@ -89,12 +89,12 @@ void http1_next_turn(struct http1 *http1);
 /* The owner has let go of the exchange. */
 void http1_exchange_gone(struct http1 *http1, const struct error *why);
 
-/* http1_exchange.c */
+/* exchange.c */
 
 /* Sets `current`. False for lack of memory. */
 MUST_CHECK bool http1_exchange_new(struct http1 *http1);
 
-/* http1_receive.c */
+/* receive.c */
 
 /* Reads and parses until the pipe has no more, or the exchange takes no more. */
 void http1_receive(struct http1 *http1);
@@ -102,7 +102,7 @@ void http1_receive(struct http1 *http1);
 /* A server has answered a request for a tunnel: what follows it is the tunnel's, or nothing. */
 void http1_decide_input(struct http1 *http1);
 
-/* http1_send.c */
+/* send.c */
 
 void http1_send(struct http1 *http1, const struct part *part);
 void http1_send_refusal(struct http1 *http1, unsigned status);

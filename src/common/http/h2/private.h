@@ -1,10 +1,10 @@
 /* What the files of the HTTP/2 codec share.
  *
  *   http2.c          the session: its task, and how it ends
- *   http2_stream.c   a stream as an exchange, and its window
- *   http2_receive.c  frames to parts
- *   http2_send.c     parts to frames
- *   http2_fields.c   heads to and from the form that they have on the wire
+ *   stream.c   a stream as an exchange, and its window
+ *   receive.c  frames to parts
+ *   send.c     parts to frames
+ *   fields.c   heads to and from the form that they have on the wire
  *
  * nghttp2 does framing, HPACK and flow control. The rules of HTTP are checked here, so that they
  * are the same on every protocol. Only the session's task, and closing it, make nghttp2 call back.
@@ -93,7 +93,7 @@ struct stream {
     uint32_t reset_code;
 };
 
-/* http2_stream.c */
+/* stream.c */
 
 /* NULL for lack of memory. It is not held yet. */
 struct stream *stream_new(struct http2 *http2, enum stream_state state);
@@ -121,7 +121,7 @@ void stream_widen_early(struct stream *stream);
 /* Removes what was sent from the first part of the output. */
 void stream_sent(struct stream *stream, size_t len);
 
-/* http2_receive.c */
+/* receive.c */
 
 void http2_receive_callbacks(nghttp2_session_callbacks *callbacks);
 
@@ -129,7 +129,7 @@ void http2_receive_callbacks(nghttp2_session_callbacks *callbacks);
  */
 MUST_CHECK enum io http2_receive(struct http2 *http2);
 
-/* http2_send.c */
+/* send.c */
 
 void http2_send_callbacks(nghttp2_session_callbacks *callbacks);
 
@@ -139,7 +139,7 @@ void http2_send(struct http2 *http2);
 /* Sends all that flow control allows, and then GOAWAY. */
 void http2_send_last(struct http2 *http2, uint32_t code, struct span debug);
 
-/* http2_fields.c */
+/* fields.c */
 
 /* Brings the fields of a request that arrived to our form, in place. */
 MUST_CHECK bool http2_request_from_wire(struct buf *list, struct error *error);
