@@ -10,8 +10,7 @@ static struct value *value_of(struct node node)
     return node.id && config_ok(node.config) ? &node.config->values[node.id] : NULL;
 }
 
-__attribute__((format(printf, 3, 0))) void node_fail_as(struct node node, bool names_key,
-                                                        const char *format, ...)
+void node_fail_as(struct node node, bool names_key, const char *format, ...)
 {
     struct config *config = node.config;
     if (!config_ok(config))

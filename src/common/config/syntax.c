@@ -57,11 +57,13 @@ static struct place place_after(struct span text)
     return place;
 }
 
-static char character_at(const char *line, uint32_t column)
+/* Whether a mark of libyaml's, which counts characters, is at the start of an alias. */
+static bool is_at_star(struct span text, yaml_mark_t mark)
 {
-    while (*line && (column -= starts_character((uint8_t)*line)))
-        line++;
-    return *line;
+    for (size_t i = 0, seen = 0; i < text.len; i++)
+        if (starts_character(text.data[i]) && seen++ == mark.index)
+            return text.data[i] == '*';
+    return false;
 }
 
 static bool holds_bare_ipv6(const char *line)
@@ -84,10 +86,11 @@ static void explain_syntax(struct config *config, const yaml_parser_t *parser, s
     copy_line(yaml, start.line, line);
     if (!syntax_check_spaces(config, line, start))
         return;
-    bool in_alias = parser->error == YAML_SCANNER_ERROR && character_at(line, start.column) == '*';
+
     copy_line(yaml, place.line, line);
     size_t indent = strspn(line, " ");
-    if (parser->context && in_alias)
+    if (parser->context && parser->error == YAML_SCANNER_ERROR &&
+        is_at_star(yaml, parser->context_mark))
         config_fail(config, start, "a value that starts with * needs quotes, as in \"*.example\"");
     else if (line[indent] == '\t' && place.column <= indent + 1)
         config_fail(config, place, "a tab indents this line; YAML needs spaces");

@@ -1,6 +1,6 @@
 /* What the files of the HTTP/1.1 codec share.
  *
- *   http1.c           the session: its task, taking turns, and how it ends
+ *   http1.c     the session: its task, taking turns, and how it ends
  *   exchange.c  the exchange that an owner holds
  *   receive.c   bytes to parts, through parser.h and fields.h
  *   send.c      parts to bytes */

@@ -1,10 +1,10 @@
 /* What the files of the HTTP/2 codec share.
  *
- *   http2.c          the session: its task, and how it ends
- *   stream.c   a stream as an exchange, and its window
- *   receive.c  frames to parts
- *   send.c     parts to frames
- *   fields.c   heads to and from the form that they have on the wire
+ *   http2.c     the session: its task, and how it ends
+ *   stream.c    a stream as an exchange, and its window
+ *   receive.c   frames to parts
+ *   send.c      parts to frames
+ *   fields.c    heads to and from the form that they have on the wire
  *
  * nghttp2 does framing, HPACK and flow control. The rules of HTTP are checked here, so that they
  * are the same on every protocol. Only the session's task, and closing it, make nghttp2 call back.

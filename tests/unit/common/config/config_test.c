@@ -110,6 +110,12 @@ static void explains_yaml_mistakes(void **state)
     assert_refused("routes:\n  a: b\n\tc: d", "3:1: a tab indents this line; YAML needs spaces");
     assert_refused("a: [*.b]", "1:5: a value that starts with * needs quotes, as in \"*.example\"");
     assert_refused("a: *\n", "1:4: a value that starts with * needs quotes, as in \"*.example\"");
+    assert_refused("# caf\xc3\xa9\r\na: 1\rb: [*.b]",
+                   "3:5: a value that starts with * needs quotes, as in \"*.example\"");
+    char long_line[400];
+    snprintf(long_line, sizeof long_line, "a: [%0300d, *.b]", 0);
+    assert_refused(long_line,
+                   "1:307: a value that starts with * needs quotes, as in \"*.example\"");
     assert_refused("a: \"b\\0\"", "1:4: this value holds a NUL");
     assert_refused("```yaml\na: 1", "1:1: this line is Markdown, not YAML; remove the backquotes");
     assert_refused("a:\u00a01", "1:1: this line has a no-break space; type an ordinary one");
