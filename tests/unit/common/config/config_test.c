@@ -2,6 +2,7 @@
 
 #include "common/base/buf.h"
 #include "common/config/config.h"
+#include <stdio.h>
 
 static const char *const modes[] = {"terminate", "passthrough", "refuse", NULL};
 
