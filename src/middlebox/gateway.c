@@ -51,7 +51,7 @@ static bool check_authority(struct middlebox_connection *connection, struct requ
 {
     struct inbound *inbound = &connection->inbound;
     struct host_port asked;
-    if (request_kind_of(&request->head) == REQUEST_CONNECT && inbound->name[0])
+    if (request->kind == REQUEST_CONNECT && inbound->name[0])
         return true;
     request->status = 400;
     if (!host_port_parse(request->head.authority, 443, &asked, error))

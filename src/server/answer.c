@@ -25,7 +25,7 @@ static uint64_t layers_asked(const struct request *request)
 {
     struct span text;
     uint64_t count;
-    bool asks = request_kind_of(&request->head) == REQUEST_CONNECT &&
+    bool asks = request->kind == REQUEST_CONNECT &&
                 fields_find(request->fields, LAYERS_FIELD, &text) && span_to_number(text, &count);
     return asks ? count : 0;
 }
@@ -74,7 +74,7 @@ static enum io open_answer(struct forwarder *forwarder, struct request *request,
     if (layers_asked(request))
         return refuse_layers(connection, connection->site->layers.count + layers_asked(request),
                              error);
-    bool connect = request_kind_of(&request->head) == REQUEST_CONNECT;
+    bool connect = request->kind == REQUEST_CONNECT;
     if (connect && connection->site->backend && !connection->site->tunnels) {
         request->status = 405;
         return fail_io(error, CHECK_ROUTE,

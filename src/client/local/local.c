@@ -26,8 +26,7 @@ void local_report(struct local *local, const struct report *report)
     if (report->error) {
         cause = *report->error;
         explained.error = &cause;
-        connector_explain(local->connector, &(struct destination){.origin = local->url.origin},
-                          report->path, &cause);
+        effective_policy_explain(local->plan.effective, report->path, &cause);
         complain(local, &cause, report->path);
     }
     if (!reporter_append(&local->reporter, &explained, &error))

@@ -76,10 +76,8 @@ static void packets_write(struct exchange *exchange, const struct part *part)
     }
     if (packets->arriving.failed)
         fail_memory(&exchange->error);
-    if (part->end) {
+    if (part->end)
         error_set(&exchange->error, CHECK_CONNECTION, "the server ended it");
-        task_wake(exchange->owner);
-    }
 }
 
 static enum io packets_room(struct exchange *exchange)

@@ -28,11 +28,16 @@ static enum io tunnel_stream_read(struct exchange *exchange, struct part *part)
 
 /* Sending early saves a round trip. A stock proxy that refused could take the bytes for a request.
  */
+static bool may_send_early(const struct tunnel_stream *stream)
+{
+    const struct path *path = pool_exchange_path(&stream->exchange);
+    return stream->sends_early && path && path->verdict == VERDICT_AUDITED;
+}
+
 static enum io tunnel_stream_room(struct exchange *exchange)
 {
     struct tunnel_stream *stream = tunnel_stream_of(exchange);
-    const struct path *path = pool_exchange_path(exchange);
-    if (!stream->status && !(stream->sends_early && path && path->verdict == VERDICT_AUDITED))
+    if (!stream->status && !may_send_early(stream))
         return IO_WAIT;
     enum io result = exchange_room_lower(exchange);
     if (result == IO_END)

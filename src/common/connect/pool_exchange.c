@@ -193,8 +193,9 @@ struct path *pool_exchange_path(const struct exchange *exchange)
     if (!found)
         return NULL;
     struct pooled *pooled = pooled_of(found);
-    if (pooled->entry && !found->lower && pool_opening_path(pooled->entry))
-        set_path(pooled, pool_opening_path(pooled->entry));
+    struct path *learned = pooled->entry && !found->lower ? pool_opening_path(pooled->entry) : NULL;
+    if (learned)
+        set_path(pooled, learned);
     return pooled->path;
 }
 

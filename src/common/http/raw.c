@@ -72,7 +72,8 @@ static enum io raw_read(struct exchange *exchange, struct part *part)
 static void raw_write(struct exchange *exchange, const struct part *part)
 {
     struct raw *raw = raw_of(exchange);
-    if (part->type == PART_HEAD && status_of(part->payload) && status_of(part->payload) / 100 != 2)
+    unsigned status = part->type == PART_HEAD ? status_of(part->payload) : 0;
+    if (status && status / 100 != 2)
         cut(raw, "the tunnel was refused");
     if (!raw->pipe)
         return;

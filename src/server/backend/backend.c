@@ -140,7 +140,7 @@ enum io backend_open(const struct backend *backend, const struct inbound *inboun
         .exchange.ops = &ops,
         .task.run = wake_owner,
         .timeout_ms = backend->timeout_ms,
-        .kind = request_kind_of(&request->head),
+        .kind = request->kind,
     };
     if (prepare(self, inbound, request, error)) {
         self->exchange.lower = upstream_exchange(backend->upstream, inbound->settings->connect_ms,

@@ -75,7 +75,8 @@ struct forwarder_ops {
     bool fails_at_once;
 };
 
-/* Takes `exchange`, which from then on runs by itself. NULL is allowed.  */
+/* Takes `exchange`, which from then on runs by itself. It is closed for lack of
+ * memory. NULL is allowed. */
 void forwarder_start(struct forwarder *forwarder, struct exchange *exchange);
 
 static inline bool forwarder_is_idle(const struct forwarder *forwarder)
