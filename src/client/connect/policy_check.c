@@ -2,13 +2,18 @@
 #include "client/connect/effective_policy_private.h"
 #include "common/audit/path_rules.h"
 
+/* After the path's own segments comes the one beyond a gateway. */
+static const struct tls_params *segment_at(const struct path *path, size_t index)
+{
+    return index + 1 < path->count ? &path->segments[index] : &path->beyond.segment;
+}
+
 static const struct rule *refuser_of_parameters(const struct demands *demands,
                                                 const struct path *path, struct error *error)
 {
     const struct rule *rule = NULL;
     for (size_t i = 0; !rule && i < path->count - 1 + path->beyond.present; i++)
-        if ((rule = parameters_refuser(
-                 demands, i + 1 < path->count ? &path->segments[i] : &path->beyond.segment, error)))
+        if ((rule = parameters_refuser(demands, segment_at(path, i), error)))
             error_prefix(error, "segment %zu", i + 1);
     for (size_t i = 0; !rule && i < path->layers.count; i++)
         if ((rule = parameters_refuser(demands, &path->layers.items[i].params, error)))

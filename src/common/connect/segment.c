@@ -37,6 +37,11 @@ bool segment_start(struct segment *segment, const struct segment_settings *setti
     return segment->dial || fail_memory(error);
 }
 
+static enum io handshake(struct pipe *pipe, struct error *error)
+{
+    return io_outcome(tls_handshake(pipe), &pipe->error, error);
+}
+
 static enum io dial(struct segment *segment, struct error *error)
 {
     const struct segment_settings *settings = &segment->settings;
@@ -100,10 +105,7 @@ static enum io greet(struct segment *segment, struct error *error)
     }
     buf_clear(&extension);
     segment->state = SEGMENT_GREETED;
-    return segment->pipe && io_outcome(tls_handshake(segment->pipe), &segment->pipe->error,
-                                       error) != IO_FAILED
-               ? IO_OK
-               : IO_FAILED;
+    return segment->pipe && handshake(segment->pipe, error) != IO_FAILED ? IO_OK : IO_FAILED;
 }
 
 /* A party that refuses the hello outright answers with a notice in the clear. */
@@ -167,8 +169,7 @@ static enum io step(struct segment *segment, struct error *error)
                                    &segment->attestations, error);
         return result == IO_WAIT ? IO_WAIT : IO_FAILED;
     case SEGMENT_HANDSHAKING:
-        if ((result = io_outcome(tls_handshake(segment->pipe), &segment->pipe->error, error)) ==
-            IO_OK)
+        if ((result = handshake(segment->pipe, error)) == IO_OK)
             segment->state = tls_facts(segment->pipe)->protocol == PROTOCOL_CHANNEL
                                  ? SEGMENT_ATTESTING
                                  : SEGMENT_READY;
