@@ -107,11 +107,26 @@ static void a_stock_peer_gets_no_certificate_if_an_audit_is_required(void **stat
     assert_error(&net.client_error, CHECK_VERDICT, "an audit is required");
 }
 
+static void missing_tls_settings_are_not_taken_for_cleartext(void **state)
+{
+    (void)state;
+    net.task.run = poll_opening;
+    net.opened = IO_WAIT;
+    net.opening = opening_start(&(struct opening_settings){.origin = "origin.test",
+                                                           .first_hop.where = {"127.0.0.1", 1},
+                                                           .policy = &parties.client_policy},
+                                &net.task);
+    RUN_UNTIL(net.opened != IO_WAIT);
+    assert_error(&net.client_error, CHECK_INTERNAL, "no TLS settings");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(confirm_waits_for_approval, wire_setup, teardown),
         cmocka_unit_test_setup_teardown(a_stock_peer_gets_no_certificate_if_an_audit_is_required,
+                                        wire_setup, teardown),
+        cmocka_unit_test_setup_teardown(missing_tls_settings_are_not_taken_for_cleartext,
                                         wire_setup, teardown),
     };
     return cmocka_run_group_tests(tests, make_authorities, free_authorities);
