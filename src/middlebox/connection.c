@@ -171,9 +171,11 @@ static const struct handler *choose_handler(struct middlebox_connection *connect
     const struct route *route = connection->route;
     if (route->mode == MODE_PASSTHROUGH)
         return &passthrough_handler;
-    if (inbound->greeting->channel) {
+    if (inbound->greeting->pooled && connection->peeled)
+        return fail_null(&inbound->error, CHECK_LAYERS, "nothing is pooled inside an outer layer");
+    if (inbound->greeting->channel || inbound->greeting->pooled) {
         if (grant_covers(connection->middlebox->credential->identity->grant, inbound->name))
-            return &relay_handler;
+            return inbound->greeting->pooled ? &pooled_handler : &relay_handler;
         return fail_null(&inbound->error, CHECK_MIDDLEBOX_CERTIFICATE,
                          "its certificate does not allow it to serve %s", inbound->name);
     }
@@ -207,6 +209,9 @@ static enum io route(struct middlebox_connection *connection)
     if (!has_user_if_needed(inbound) || !matches_connect(connection) ||
         !connection_find_route(connection))
         return IO_FAILED;
+    if (inbound->is_pooled_channel && connection->route->mode != MODE_TERMINATE)
+        return fail_io(&inbound->error, CHECK_ROUTE, "the route for %s no longer terminates TLS",
+                       inbound->name);
     if (connection->route->mode == MODE_PEEL)
         return start_peeling(connection) ? IO_OK : IO_FAILED;
     const struct handler *handler = choose_handler(connection);
@@ -269,18 +274,27 @@ static void end(struct inbound *inbound)
     reliance_clear(&connection->reliance);
 }
 
-void middlebox_accept(const struct service_settings *settings, struct pipe *pipe,
-                      const struct endpoints *ends)
+struct middlebox_connection *connection_begin(const struct service_settings *settings,
+                                              struct pipe *pipe, const struct endpoints *ends)
 {
     static const struct inbound_ops ops = {sizeof(struct middlebox_connection), step, time_out, end,
                                            trust_review};
     struct inbound *inbound = inbound_begin(&ops, settings, pipe, ends);
     if (!inbound)
-        return;
+        return NULL;
     struct middlebox_connection *connection = connection_of(inbound);
     const struct routes *routes = settings->own;
     connection->reliance.inbound = inbound;
     connection->middlebox = reliance_take(&connection->reliance, routes->top);
-    if (routes->connect_port_count && !connection_hand_over(connection, &forward_handler))
+    return connection;
+}
+
+void middlebox_accept(const struct service_settings *settings, struct pipe *pipe,
+                      const struct endpoints *ends)
+{
+    const struct routes *routes = settings->own;
+    struct middlebox_connection *connection = connection_begin(settings, pipe, ends);
+    if (connection && routes->connect_port_count &&
+        !connection_hand_over(connection, &forward_handler))
         connection->reliance.failed = true;
 }

@@ -2,6 +2,7 @@
  * is routed, a handler for the route's mode takes over. */
 #pragma once
 
+#include "common/connect/segment_pool.h"
 #include "common/service/connection/reliance.h"
 #include "middlebox/routes.h"
 
@@ -43,7 +44,8 @@ struct handler {
     void (*end)(struct middlebox_connection *connection);
 };
 
-extern const struct handler forward_handler, passthrough_handler, relay_handler, gateway_handler;
+extern const struct handler forward_handler, passthrough_handler, relay_handler, gateway_handler,
+    pooled_handler;
 
 void middlebox_accept(const struct service_settings *settings, struct pipe *pipe,
                       const struct endpoints *ends);
@@ -54,6 +56,14 @@ static inline struct middlebox_connection *connection_of(struct inbound *inbound
 {
     return CONTAINER_OF(inbound, struct middlebox_connection, inbound);
 }
+
+/* As middlebox_accept(), where no CONNECT can come. NULL for lack of memory. */
+struct middlebox_connection *connection_begin(const struct service_settings *settings,
+                                              struct pipe *pipe, const struct endpoints *ends);
+
+/* Fills in `pooling` and returns it if the route has next-pool, and is otherwise NULL. */
+const struct segment_pooling *connection_pooling(const struct middlebox_connection *connection,
+                                                 struct segment_pooling *pooling);
 
 /* Frees the present handler's state, which must hold nothing. On failure that handler stays. */
 MUST_CHECK bool connection_hand_over(struct middlebox_connection *connection,

@@ -11,6 +11,7 @@
 struct gateway {
     struct audit_policy policy;
     struct opening_settings onward;
+    struct segment_pooling pooling;
     struct pool_entry *pool;
     struct hearsay hearsay; /* its identity is borrowed from `stock_path` */
     struct path *stock_path;
@@ -27,6 +28,7 @@ static struct audit_policy policy_of(const struct middlebox_connection *connecti
         .middlebox_anchors = connection->route->middlebox_anchors,
         .accept_vouched = true,
         .allow_partial = true,
+        .takes_pooled = !connection->peeled,
     };
 }
 
@@ -93,6 +95,7 @@ static bool open_pool(struct middlebox_connection *connection, struct gateway *g
         gateway->policy.credential = connection->middlebox->credential;
         gateway->onward.before = &gateway->hearsay;
         gateway->onward.stock_only = false;
+        gateway->onward.pooling = connection_pooling(connection, &gateway->pooling);
     }
     gateway->pool = pool_of(connection, gateway);
     return gateway->pool;

@@ -20,6 +20,7 @@ struct relay {
     enum relay_state state;
 
     struct segment segment;
+    struct segment_pooling pooling;
     struct middlebox_handshake *handshake;
 
     struct session *next;
@@ -96,6 +97,7 @@ static enum io answer(struct middlebox_connection *connection, struct relay *rel
         .protocols = PROTOCOL_CHANNEL | PROTOCOLS_HTTP,
         .hello = &inbound->greeting->hello,
         .trail = inbound->greeting->trail,
+        .pooling = connection_pooling(connection, &relay->pooling),
         .origin_anchors = route->origin_anchors,
         .middlebox_anchors = route->middlebox_anchors,
     };
@@ -155,6 +157,7 @@ static enum io attest(struct middlebox_connection *connection, struct relay *rel
         .client_side = &tls_facts(inbound->pipe)->params,
         .server_side = &facts->params,
         .asks_client = connection->route->clients.anchors,
+        .takes_pooled = !connection->peeled,
     };
     struct ephemeral ephemeral;
     struct buf attestations = {0};

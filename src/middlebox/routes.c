@@ -55,6 +55,17 @@ static void read_stock_clients(struct node node, struct route *route)
         node_resumption(node, route->site_tls);
 }
 
+static void read_pooling(struct node node, struct route *route)
+{
+    struct node key = node_get(node, "next-pool");
+    route->pools = node_bool(key, false);
+    if (route->pools && route->label.sends_proxy_header)
+        node_fail_named(key, "next-pool shares a connection among clients, and the header of "
+                             "send-proxy-protocol names only one");
+    if (route->pools && route->next_tls && tls_context_policy(route->next_tls)->max < TLS_1_3)
+        node_fail_named(key, "next-pool needs TLS 1.3, which next-tls does not allow");
+}
+
 static void read_terminating(struct node node, struct route *route)
 {
     const struct middlebox *middlebox = route->middlebox;
@@ -62,6 +73,7 @@ static void read_terminating(struct node node, struct route *route)
     route->client_tls = read_tls(node_get(node, "client-tls"), credential, middlebox->client_tls);
     route->next_tls = read_tls(node_get(node, "next-tls"), NULL, route->entry->routes->next_tls);
     node_keep_tickets(node, route->next_tls);
+    read_pooling(node, route);
     route->origin_anchors = scope_anchors_or_system(node, "origin-ca");
     route->middlebox_anchors = scope_anchors(node, "middlebox-ca");
     struct filter_scope scope = {credential->identity->grant, route->label.in_metrics,
@@ -105,6 +117,7 @@ static void refuse_idle_keys(struct node node, enum mode mode)
         {"client-tls", OPEN},
         {"client-ca", OPEN},
         {"next-tls", TERMINATE},
+        {"next-pool", TERMINATE},
         {"origin-ca", TERMINATE},
         {"filters", TERMINATE},
         {"middlebox-ca", TERMINATE},
@@ -136,6 +149,7 @@ static const void *read_route(struct node node, void *context)
     if (!route)
         return NULL;
     route->entry = entry;
+    route->edition = node.config;
     route->middlebox = node_needs(node, entry->routes->top);
     const struct credential *credential = route->middlebox ? route->middlebox->credential : NULL;
     enum mode mode = route->mode = read_mode(node);

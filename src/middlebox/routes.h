@@ -19,6 +19,7 @@ enum mode {
 struct route {
     const struct route_entry *entry;   /* the same for every edition */
     const struct middlebox *middlebox; /* the edition that it was read under */
+    struct config *edition;            /* its own */
     struct route_label label;
     enum mode mode;
     struct next_hop next;
@@ -35,6 +36,7 @@ struct route {
     struct tls_context *site_tls;
     const char *awaited; /* while its site-cert does not exist yet: a sentence that says so */
     bool passes_stock_clients;
+    bool pools; /* next-pool */
 };
 
 /* One edition of the keys at the top of the file. */

@@ -2,6 +2,7 @@
 
 #include "common/connect/stock.h"
 #include "common/http/tunnel.h"
+#include "common/service/connection/pooled_inbound.h"
 #include "server/answer.h"
 #include "server/transcript_cache.h"
 
@@ -37,6 +38,10 @@ static enum io greet(struct server_connection *connection)
         return fail_io(&inbound->error, CHECK_ROUTE, "the site waits for its first certificate");
     if (inbound->greeting->tls.protocols == PROTOCOL_REPLICA)
         return greet_replica(connection);
+    if (inbound->greeting->pooled) {
+        connection->state = CARRYING_CHANNELS;
+        return IO_OK;
+    }
     if (site->policy.require_audit && !inbound->greeting->channel)
         return fail_io(&inbound->error, CHECK_PATH,
                        "the site requires %s, but the peer is a stock client",
@@ -45,7 +50,7 @@ static enum io greet(struct server_connection *connection)
     unsigned protocols = PROTOCOL_CHANNEL | (site->layers.count ? 0 : PROTOCOLS_HTTP);
     if (!inbound_answer(inbound, site->tls, protocols, &site->policy.clients))
         return IO_FAILED;
-    if (tunnels_have_backend(site->content->tunnels))
+    if (tunnels_have_backend(site->content->tunnels) && !inbound->greeting->channel)
         tls_hold_tickets(inbound->pipe);
     return IO_OK;
 }
@@ -160,11 +165,15 @@ static bool review_peers(void *context, const struct path *path, struct review *
     return ok;
 }
 
+static channel_acceptor accept_channel;
+
 static enum io step(struct inbound *inbound)
 {
     struct server_connection *connection = CONTAINER_OF(inbound, struct server_connection, inbound);
     if (!reliance_check(&connection->reliance))
         return IO_FAILED;
+    if (connection->state == CARRYING_CHANNELS)
+        return pooled_inbound_step(&connection->reliance, connection->site->tls, accept_channel);
     if (inbound->session)
         return inbound_serve(inbound);
     switch (connection->state) {
@@ -205,6 +214,15 @@ static struct server_connection *begin(const struct service_settings *settings, 
     struct server_connection *connection = CONTAINER_OF(inbound, struct server_connection, inbound);
     connection->reliance.inbound = inbound;
     return connection;
+}
+
+static struct reliance *accept_channel(const struct reliance *outer,
+                                       const struct service_settings *settings, struct pipe *pipe,
+                                       const struct endpoints *ends)
+{
+    (void)outer;
+    struct server_connection *channel = begin(settings, pipe, ends);
+    return channel ? &channel->reliance : NULL;
 }
 
 void server_accept(const struct service_settings *settings, struct pipe *pipe,

@@ -12,6 +12,7 @@ enum connection_state {
     AWAITING_CONFIRM,
     BUILDING_LAYERS,
     SERVING_REPLICA,
+    CARRYING_CHANNELS, /* it is a pooled connection */
 };
 
 struct server_connection {

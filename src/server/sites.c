@@ -35,6 +35,7 @@ static void read_policy(struct node node, struct audit_policy *policy)
         node_choice(node_get(node, "unknown-middleboxes"), unknown, !policy->required_count);
     policy->require_current = node_bool(node_get(node, "require-current"), false);
     policy->allow_partial = true;
+    policy->takes_pooled = true;
     client_policy_read(node, &policy->clients);
     struct anchors *stores[] = {policy->middlebox_anchors, policy->clients.anchors};
     scope_check_crl(node, stores, COUNT_OF(stores));

@@ -17,7 +17,7 @@ void parties_init(struct parties *parties, struct pki *pki, size_t middleboxes)
         memset(parties->ephemerals[i].key, 0x10 + (int)i, SHARE_SIZE);
         memset(parties->ephemerals[i].nonce, 0x80, NONCE_SIZE);
         parties->near[i] =
-            (struct tls_params){TLS_1_3, (uint16_t)(AES_128_GCM + i % 3), X25519, {0}};
+            (struct tls_params){TLS_1_3, (uint16_t)(AES_128_GCM + i % 3), X25519, {0}, false};
         memset(parties->near[i].binding, 0xb0 + (int)i, BINDING_SIZE);
         parties->far[i] = parties->near[i];
     }
@@ -73,7 +73,8 @@ bool parties_attest_at(struct parties *parties, size_t position)
                                   parties->credentials[position + 1]->identity,
                                   &parties->far[position - 1],
                                   &parties->near[position],
-                                  parties->relay_clients.anchors};
+                                  parties->relay_clients.anchors,
+                                  false};
     middlebox_handshake_free(parties->middleboxes[position]);
     parties->middleboxes[position] = middlebox_handshake_attest(
         &ephemeral, parties->credentials[position], &view, &parties->attestations, &parties->error);

@@ -12,7 +12,8 @@ enum {
 /* What the channel adds to TLS. */
 #define HOPSEAL_ALPN "hopseal/1"
 
-/* A segment's binding is BINDING_SIZE bytes from the TLS exporter: this label, an empty context. */
+/* A segment's binding is BINDING_SIZE bytes from the TLS exporter: this label, and an empty context
+ * unless the segment is pooled. */
 #define BINDING_LABEL "EXPERIMENTAL hopseal/1 binding"
 
 enum {
@@ -24,6 +25,7 @@ enum {
 struct tls_params {
     uint16_t version, suite, group;
     uint8_t binding[BINDING_SIZE]; /* from the exporter; zeros outside a channel */
+    bool shared;                   /* it is pooled: other channels have the same connection */
 };
 
 /* A name is such as "1.3", "TLS_AES_128_GCM_SHA256" or "X25519". An unknown number is written to

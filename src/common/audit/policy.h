@@ -21,6 +21,7 @@ struct audit_policy {
     bool require_audit;   /* refuse the verdict plain */
     bool require_current; /* refuse a middlebox or gateway that does not announce the rules */
     bool accept_vouched;  /* at the server: middleboxes that only the client trusts */
+    bool takes_pooled;    /* at the server: it announces that on TLS 1.3 */
     bool allow_partial;   /* accept a gateway as the channel's other end */
 
     const struct credential *credential; /* at the client: signs confirm; NULL to stay anonymous */

@@ -44,3 +44,11 @@ struct session *carrier_onward(struct pipe *pipe, const struct session_limits *l
                                              .outstays = true};
     return http2_session_with(pipe, SIDE_CLIENT, limits, &hooks, self, error);
 }
+
+struct session *carrier_pooled(struct pipe *pipe, enum side side,
+                               const struct session_limits *limits, struct error *error)
+{
+    static const struct http2_hooks hooks = {write_notice, notice_read, write_reset, read_reset,
+                                             .carries_connections = true};
+    return http2_session_with(pipe, side, limits, &hooks, "a pooled connection's end", error);
+}

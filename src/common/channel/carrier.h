@@ -14,3 +14,6 @@ struct session *carrier_session(struct pipe *pipe, enum side side,
  * one must still get through. */
 struct session *carrier_onward(struct pipe *pipe, const struct session_limits *limits,
                                const char *self, struct error *error);
+/* That of a pooled segment, whose streams each carry one of those. */
+struct session *carrier_pooled(struct pipe *pipe, enum side side,
+                               const struct session_limits *limits, struct error *error);

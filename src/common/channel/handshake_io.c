@@ -22,7 +22,7 @@ enum io handshake_io_read(struct pipe *pipe, enum message_type expected, struct 
             *error = pipe->error;
         else
             error_set(error, CHECK_CONNECTION, "the connection closed before %s",
-                      expected == MESSAGE_CONFIRM ? "confirm" : "the attestations");
+                      message_name(expected));
         return IO_FAILED;
     }
     if (scan == SCAN_REFUSED)

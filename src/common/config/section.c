@@ -39,6 +39,11 @@ struct config *config_whole(struct config *config)
     return config->whole ? config->whole : config;
 }
 
+bool config_is_replaced(struct config *edition)
+{
+    return edition->replaced || config_whole(edition)->replaced;
+}
+
 /* ---- Editions ---- */
 
 /* Takes `edition`. */
@@ -49,6 +54,8 @@ static void publish(struct section *section, struct config *edition, const void 
     section->edition = edition;
     section->object = object;
     pthread_mutex_unlock(&section->lock);
+    if (old)
+        old->replaced = true;
     config_release(old);
 }
 
@@ -195,6 +202,7 @@ void node_uses(struct node node, struct section *other)
 
 void config_succeed(struct config *whole, struct config *former)
 {
+    former->replaced = true;
     if (whole->sections && former->sections)
         whole->sections->former = config_keep(former);
 }

@@ -21,6 +21,9 @@ struct section *node_section(struct node node, section_reader *read, void *conte
 /* The config that `config` is an edition of, or else itself. */
 struct config *config_whole(struct config *config);
 
+/* From any thread: whether a later edition, or a later whole, has taken its place. */
+bool config_is_replaced(struct config *edition);
+
 /* From any thread, while the whole is held: what the latest reading returned. It lasts until the
  * caller releases `*edition`. */
 const void *section_take(struct section *section, struct config **edition);

@@ -45,6 +45,7 @@ struct config {
     atomic_size_t keepers;     /* of its memory: the holders, its editions, and its successor */
     struct config *whole;      /* that this is an edition of; NULL for a file's own */
     struct sections *sections; /* of a whole; NULL until it has one */
+    atomic_bool replaced;      /* by a later edition, or a later whole */
     const char *path;
     struct config_file *files;
     struct value *values; /* indexed by id */

@@ -47,6 +47,8 @@ static size_t inner_count(const struct opening *opening)
 
 static unsigned http_protocols(const struct opening *opening)
 {
+    if (opening->settings.pooled)
+        return PROTOCOL_POOL;
     if (opening->settings.guest || opening->settings.make_session)
         return PROTOCOL_NONE;
     if (opening->settings.replica)
@@ -87,6 +89,7 @@ static bool begin(struct opening *opening)
         if (!opening->handshake)
             return false;
         segment.protocols |= PROTOCOL_CHANNEL;
+        segment.pooling = settings->pooling;
         segment.hello = client_handshake_hello(opening->handshake);
     }
     if (settings->second &&

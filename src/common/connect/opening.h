@@ -7,6 +7,8 @@
 #include "common/connect/review.h"
 #include "common/tls/context.h"
 
+struct segment_pooling;
+
 /* How far an opening has come, and when, by uv_hrtime(). What it has not reached is zero. */
 struct opening_trace {
     uint64_t resolved_at, connected_at, opened_at;
@@ -27,15 +29,18 @@ struct opening_settings {
     bool http1_only;              /* toward a stock server; the channel is still offered */
     bool raw;                     /* a peer that negotiates no protocol gets a session of raw.h */
     bool replica;                 /* with `stock_only`: the peer has to take PROTOCOL_REPLICA */
-    bool h2c;                     /* in cleartext: HTTP/2 by prior knowledge */
-    uint16_t suite;               /* if set, the one to ask for; the peer may pick another */
-    uint64_t timeout_ms;          /* for all of it; 0 for none */
-    uint64_t idle_ms;             /* of a session that is no channel; 0 for the default */
+    bool pooled;         /* with `make_session`: PROTOCOL_POOL is offered, and only `suite` */
+    bool h2c;            /* in cleartext: HTTP/2 by prior knowledge */
+    uint16_t suite;      /* if set, the one to ask for; the peer may pick another */
+    uint64_t timeout_ms; /* for all of it; 0 for none */
+    uint64_t idle_ms;    /* of a session that is no channel; 0 for the default */
 
     /* If set, neither HTTP nor the channel is offered, and the session is one of raw.h. */
     struct tls_guest *guest;
     /* If set, neither is offered either, and this makes the session, as http1_session() does. */
     session_maker *make_session;
+    /* If set, a channel's first segment may be a pooled one. */
+    const struct segment_pooling *pooling;
     /* If set, a channel opened by these has to confirm the handshake; see second_path.h. */
     const struct opening_settings *second;
 

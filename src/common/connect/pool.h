@@ -32,7 +32,8 @@ struct pool_settings {
      * the loop closes. One without is its maker's to free, and wakes `owner` when it is empty. */
     struct span key;
     struct task *owner;
-    bool backs_off; /* after a failed opening, the next one waits as backoff.h says */
+    bool backs_off;      /* after a failed opening, the next one waits as backoff.h says */
+    uint64_t max_age_ms; /* if set, a session is drained when it has been open for that long */
     /* Hears how each opening ended. Either of the last two may be NULL. */
     void (*opened)(void *context, const struct path *path, const struct error *error);
     void (*release)(void *context); /* when the entry is freed, or cannot be made */
@@ -52,6 +53,12 @@ struct pool_entry *pool_entry_new(const struct pool_settings *settings);
 void pool_entry_limit(struct pool_entry *entry, size_t sessions, uint64_t wait_ms);
 /* Takes a session that is already open. False for lack of memory, and the session is closed. */
 MUST_CHECK bool pool_entry_add(struct pool_entry *entry, struct session *session);
+void *pool_entry_context(const struct pool_entry *entry);
+/* Has it open a session that no exchange waits for, unless it has one with room. */
+void pool_entry_prepare(struct pool_entry *entry);
+/* An exchange straight on a multiplexed session that has room, or NULL. The caller owns it, and the
+ * pool does nothing more for it. */
+struct exchange *pool_entry_open_now(struct pool_entry *entry);
 /* Whether it has no session, no opening and no exchange. */
 bool pool_entry_is_empty(const struct pool_entry *entry);
 /* For an entry whose exchanges are all closed: has each session end once it has sent what they left

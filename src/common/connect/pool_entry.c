@@ -78,6 +78,15 @@ void pool_enter(struct pool_entry *entry, struct pooled *pooled)
     pool_serve_waiting(entry);
 }
 
+struct exchange *pool_entry_open_now(struct pool_entry *entry)
+{
+    struct exchange *exchange = NULL;
+    LIST_EACH (link, &entry->ready)
+        if (member_open_now(member_of(link), &exchange))
+            break;
+    return exchange;
+}
+
 /* ---- Opening them ---- */
 
 /* How many exchanges so many new sessions should take. Until one shows otherwise, it takes all. */
@@ -232,6 +241,35 @@ static void open_enough(struct pool_entry *entry)
     }
 }
 
+void pool_entry_prepare(struct pool_entry *entry)
+{
+    entry->prepares = entry->wants_spare = true;
+    task_wake(&entry->task);
+}
+
+static bool has_room(const struct pool_entry *entry)
+{
+    LIST_EACH (link, &entry->ready) {
+        const struct pool_member *member = member_of(link);
+        if (!member->drained && !session_bottom(member->session)->peer_leaving)
+            return true;
+    }
+    return false;
+}
+
+/* True during a pause after a failure, which the entry has to remember even if it is empty. */
+static bool open_spare(struct pool_entry *entry)
+{
+    if (entry->not_before > loop_now() && entry->prepares) {
+        deadline_set(&entry->pause, &entry->task, entry->not_before - loop_now());
+        return true;
+    }
+    if (entry->wants_spare && !entry->retired && !entry->opening_count && !has_room(entry))
+        start_opening(entry);
+    entry->wants_spare = false;
+    return false;
+}
+
 /* Only a wait at a limit is timed here. An opening has a deadline of its own. */
 static void expire_waiting(struct pool_entry *entry)
 {
@@ -268,11 +306,14 @@ static void run(struct task *task)
     serve_waiting(entry);
     open_enough(entry);
     expire_waiting(entry);
+    bool pauses = open_spare(entry);
     if (entry->retired && !pool_has_exchanges(entry))
         pool_entry_drain(entry);
-    if (pool_entry_is_empty(entry) && (entry->settings.key.len || entry->trunk))
+    if (pauses || !pool_entry_is_empty(entry))
+        return;
+    if (entry->settings.key.len || entry->trunk)
         pool_entry_free(entry);
-    else if (pool_entry_is_empty(entry))
+    else
         task_wake(entry->settings.owner);
 }
 
@@ -280,6 +321,11 @@ void pool_entry_limit(struct pool_entry *entry, size_t sessions, uint64_t wait_m
 {
     entry->count_max = sessions;
     entry->wait_ms = wait_ms;
+}
+
+void *pool_entry_context(const struct pool_entry *entry)
+{
+    return entry->settings.context;
 }
 
 struct pool_entry *pool_entry_new(const struct pool_settings *settings)

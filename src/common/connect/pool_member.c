@@ -52,6 +52,7 @@ void member_drop(struct pool_member *member, const struct error *why)
     uncount(member);
     list_remove(&member->link);
     deadline_clear(&member->retirement);
+    deadline_clear(&member->age);
     task_cancel(&member->task);
     free(member);
 }
@@ -122,6 +123,8 @@ static void run(struct task *task)
         member_drop(member, &why);
         return;
     }
+    if (member->age.passed && !member->drained)
+        member_drain(member);
     bool over = session_state(member->session) != IO_WAIT;
     const struct session *bottom = session_bottom(member->session);
     watch_idling(member, over || bottom->peer_leaving);
@@ -158,6 +161,8 @@ void member_admit(struct pool_member *member, struct session *session)
     member->entry->serial = session->serial;
     list_move(&member->link, &member->entry->ready);
     session_watch(session, &member->task);
+    if (member->entry->settings.max_age_ms)
+        deadline_set(&member->age, &member->task, member->entry->settings.max_age_ms);
 }
 
 /* ---- Exchanges ---- */
@@ -205,6 +210,16 @@ static enum io open_on(struct pool_member *member, struct exchange **lower)
         return session_open(member->session, lower);
     task_wake(&member->task);
     return IO_FAILED;
+}
+
+bool member_open_now(struct pool_member *member, struct exchange **exchange)
+{
+    if (!session_bottom(member->session)->peer_streams)
+        return false;
+    if (open_on(member, exchange) == IO_OK)
+        return true;
+    list_move(&member->link, &member->entry->full);
+    return false;
 }
 
 enum io member_offer(struct pool_member *member, struct pooled *pooled)

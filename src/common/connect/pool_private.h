@@ -28,9 +28,10 @@ struct pool_entry {
     size_t count; /* those that count toward the next */
     size_t count_max;
     uint64_t wait_ms;
-    bool serial;      /* the newest carries one exchange at a time */
-    uint32_t streams; /* or else this many; 0 until one has said */
-    bool at_limit;    /* the hop has turned a further session away */
+    bool serial;                /* the newest carries one exchange at a time */
+    uint32_t streams;           /* or else this many; 0 until one has said */
+    bool prepares, wants_spare; /* pool_entry_prepare() was called: ever, and lately */
+    bool at_limit;              /* the hop has turned a further session away */
     struct backoff backoff;
     uint64_t not_before; /* for the next opening */
     struct deadline pause;
@@ -74,7 +75,7 @@ struct pool_member {
     bool crowded;   /* it refused one, and none has ended since */
     uint64_t idle_since;
     bool resting; /* it has no exchange, and neither side had chosen to close it by then */
-    struct deadline retirement;
+    struct deadline retirement, age;
 };
 
 struct pool_tie {
@@ -177,6 +178,8 @@ bool member_awaits_settings(const struct pool_member *member);
 bool member_suits(const struct pool_member *member, const struct pooled *pooled);
 /* Opens an exchange on it for one that waits. One that cannot is set aside until it is woken. */
 enum io member_offer(struct pool_member *member, struct pooled *pooled);
+/* The same for nobody in the pool. */
+MUST_CHECK bool member_open_now(struct pool_member *member, struct exchange **exchange);
 /* These three are for an exchange whose `member` may be NULL. Its response has begun; it was
  * refused, which is true if others were let in before it; it has done with its session. */
 void member_note_answer(const struct pooled *pooled);

@@ -5,6 +5,10 @@
 #include "common/audit/handshake/endorsement.h"
 #include "common/base/reader.h"
 #include "common/channel/handshake_io.h"
+#include "common/connect/pooled_stream.h"
+#include "common/connect/segment_pool.h"
+#include "common/http/h2/http2.h"
+#include "common/http/tunnel.h"
 #include "common/net/hedge.h"
 #include "common/net/socket.h"
 
@@ -29,17 +33,53 @@ static void order_offer(const struct segment_settings *settings, struct suite_or
         memmove(order->suites + at + 1, order->suites + at, (i - at) * sizeof order->suites[0]);
         order->suites[at] = policy->suites[i];
     }
-    order->count = policy->suite_count;
+    order->count = settings->protocols == PROTOCOL_POOL ? 1 : policy->suite_count;
+}
+
+/* Takes `exchange`. Whatever becomes of it, the hello is not sent again. */
+static bool start_pooled(struct segment *segment, struct exchange *exchange, struct task *owner,
+                         struct error *error)
+{
+    const struct segment_settings *settings = &segment->settings;
+    segment->state = SEGMENT_POOLED;
+    segment->pipe = pooled_stream_open(exchange, settings->hello, &settings->trail, error);
+    if (!segment->pipe)
+        return false;
+    pipe_watch(segment->pipe, owner);
+    deadline_set(&segment->patience, owner, HOP_PATIENCE_MS);
+    return true;
+}
+
+static enum io await_pooled(struct segment *segment, struct error *error)
+{
+    struct pipe *stream = segment->pipe;
+    enum io result = io_outcome(tunnel_opened(stream, NULL), &stream->error, error);
+    if (result == IO_WAIT && (segment->patience.passed || segment->deadline.passed)) {
+        http2_shun(tunnel_exchange(stream));
+        if (segment->hop)
+            hop_mark(segment->hop, false);
+    }
+    if (result != IO_WAIT || segment->patience.passed)
+        deadline_clear(&segment->patience);
+    if (result != IO_OK)
+        return result;
+    segment->state = SEGMENT_ATTESTING;
+    segment->pipe = pooled_stream_bind(stream, segment->settings.hello, error);
+    return segment->pipe ? IO_OK : IO_FAILED;
 }
 
 bool segment_start(struct segment *segment, const struct segment_settings *settings,
                    struct task *owner, struct error *error)
 {
     const struct dial_target *first = settings->proxy ? &settings->proxy->hop : &settings->hop;
-    *segment = (struct segment){.settings = *settings, .dial = dial_start(first, owner)};
-    if (segment->dial && settings->hop.timeout_ms)
+    *segment = (struct segment){.settings = *settings};
+    struct exchange *pooled =
+        settings->pooling ? segment_pool_take(&segment->settings, &segment->hop) : NULL;
+    bool ok = pooled ? start_pooled(segment, pooled, owner, error)
+                     : (segment->dial = dial_start(first, owner)) || fail_memory(error);
+    if (ok && settings->hop.timeout_ms)
         deadline_set(&segment->deadline, owner, settings->hop.timeout_ms);
-    return segment->dial || fail_memory(error);
+    return ok;
 }
 
 static enum io handshake(struct pipe *pipe, struct error *error)
@@ -118,7 +158,7 @@ static enum io greet(struct segment *segment, struct error *error)
         .origin_anchors = settings->origin_anchors,
         .middlebox_anchors = settings->middlebox_anchors,
         .guest = settings->guest,
-        .defers = true,
+        .defers = settings->protocols & PROTOCOL_CHANNEL,
     };
     order_offer(settings, &request.order);
     if (extension.failed) {
@@ -178,6 +218,8 @@ static enum io step(struct segment *segment, struct error *error)
     switch (segment->state) {
     case SEGMENT_DIALLING:
         return dial(segment, error);
+    case SEGMENT_POOLED:
+        return await_pooled(segment, error);
     case SEGMENT_PROXYING:
         result = forward_proxy_poll(segment->settings.proxy, segment->stack.pipe, error);
         if (result == IO_OK)
@@ -205,9 +247,12 @@ static enum io step(struct segment *segment, struct error *error)
             handshake_io_read(segment->pipe, MESSAGE_ATTESTATIONS, &segment->attestations, error);
         if (result != IO_WAIT && tls_facts(segment->pipe)->unanchored)
             result = settle_peer(segment, result == IO_OK, error) ? IO_OK : IO_FAILED;
-        if (result == IO_OK)
-            segment->state = SEGMENT_READY;
-        return result;
+        if (result != IO_OK)
+            return result;
+        segment->state = SEGMENT_READY;
+        if (segment->settings.pooling && !tls_facts(segment->pipe)->params.shared)
+            segment_pool_learn(segment);
+        return IO_OK;
     }
 }
 
@@ -237,6 +282,7 @@ void segment_time_out(const struct segment *segment, struct error *error)
 {
     error_set(error, CHECK_TIMEOUT, "timed out %s",
               segment->state == SEGMENT_DIALLING    ? "while connecting"
+              : segment->state == SEGMENT_POOLED    ? "on a pooled connection"
               : segment->state == SEGMENT_PROXYING  ? "waiting for the proxy to connect"
               : segment->state == SEGMENT_ATTESTING ? "waiting for the attestations"
                                                     : "during the TLS handshake");
@@ -249,6 +295,7 @@ void segment_clear(struct segment *segment, const struct error *why, const char 
 {
     dial_free(segment->dial);
     deadline_clear(&segment->deadline);
+    deadline_clear(&segment->patience);
     pipe_close(segment->stack.pipe);
     built_layers_clear(&segment->layers);
     if (why && buf_len(&segment->attestations) && segment->state == SEGMENT_READY)

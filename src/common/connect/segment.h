@@ -6,6 +6,8 @@
 #include "common/connect/forward_proxy.h"
 #include "common/tls/layers/layer_stack.h"
 
+struct segment_pooling;
+
 /* What these point to must outlive the segment. */
 struct segment_settings {
     const char *origin;
@@ -15,6 +17,7 @@ struct segment_settings {
     unsigned protocols;
     const struct hello *hello; /* with `trail`, if `protocols` has the channel */
     struct trail trail;
+    const struct segment_pooling *pooling; /* with those two; may be NULL; see segment_pool.h */
     uint16_t suite; /* if set, it is offered first, and no session with another is resumed */
     struct anchors *origin_anchors, *middlebox_anchors;
     const struct credential *credential; /* for a stock server that asks; may be NULL */
@@ -25,6 +28,7 @@ struct segment_settings {
 
 enum segment_state {
     SEGMENT_DIALLING,
+    SEGMENT_POOLED,       /* the hello is out on a pooled connection, and nothing has come back */
     SEGMENT_PROXYING,     /* the proxy has been asked */
     SEGMENT_OUTER_LAYERS, /* the outer layers */
     SEGMENT_GREETED,      /* the ClientHello is out, and nothing has come back */
@@ -41,6 +45,8 @@ struct segment {
     struct dial *dial;
     uint64_t resolved_at, connected_at; /* by uv_hrtime(); 0 until then */
     struct deadline deadline; /* of `hop.timeout_ms`, until the hop has done its part of TLS */
+    struct deadline patience; /* with a pooled connection that may be dead */
+    struct hop *hop;          /* that one's place in `hop.hops`; may be NULL */
     struct layer_stack stack;
     struct built_layers layers; /* the caller may take them */
     struct pipe *pipe;          /* the caller may take it once the segment is ready */

@@ -186,6 +186,22 @@ static struct tunnel *tunnel_new(struct exchange *exchange, struct buf *head,
     return tunnel;
 }
 
+static struct pipe *ask(struct exchange *exchange, struct tunnel_carrier carrier,
+                        const char *target, struct span fields, struct error *error)
+{
+    struct buf head = {0};
+    fields_add_text(&head, ":method", "CONNECT");
+    fields_add_text(&head, ":authority", target);
+    buf_put(&head, fields);
+    struct tunnel *tunnel = tunnel_new(exchange, &head, carrier, error);
+    return tunnel ? &tunnel->pipe : NULL;
+}
+
+struct pipe *tunnel_ask(struct exchange *exchange, const char *target, struct error *error)
+{
+    return ask(exchange, (struct tunnel_carrier){.lingers = true}, target, span_of(NULL, 0), error);
+}
+
 struct pipe *tunnel_open(struct tunnel_carrier carrier, const char *target, struct span fields,
                          struct error *error)
 {
@@ -195,12 +211,7 @@ struct pipe *tunnel_open(struct tunnel_carrier carrier, const char *target, stru
         session_close(carrier.session, error);
         return NULL;
     }
-    struct buf head = {0};
-    fields_add_text(&head, ":method", "CONNECT");
-    fields_add_text(&head, ":authority", target);
-    buf_put(&head, fields);
-    struct tunnel *tunnel = tunnel_new(exchange, &head, carrier, error);
-    return tunnel ? &tunnel->pipe : NULL;
+    return ask(exchange, carrier, target, fields, error);
 }
 
 struct pipe *tunnel_accept(struct exchange *exchange, struct error *error)

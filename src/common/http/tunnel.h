@@ -18,7 +18,10 @@ struct tunnel_carrier {
 struct pipe *tunnel_open(struct tunnel_carrier carrier, const char *target, struct span fields,
                          struct error *error);
 
-/* For a pipe from tunnel_open(): IO_OK once the answer is 2xx. `status` may be NULL; it gets the
+/* The same on an exchange of a session that has other uses. It lingers. */
+struct pipe *tunnel_ask(struct exchange *exchange, const char *target, struct error *error);
+
+/* For a pipe from either: IO_OK once the answer is 2xx. `status` may be NULL; it gets the
  * answer's status, or 0 if none has come. */
 MUST_CHECK enum io tunnel_opened(struct pipe *pipe, unsigned *status);
 

@@ -19,7 +19,7 @@ static enum hop_standing standing_of(const struct hop_health *health)
     return health->failing_checks ? FAILS_CHECK : health->dead_until > loop_now() ? DEAD : LIVING;
 }
 
-void hops_order(struct hops *hops, uint8_t order[HOPS_MAX])
+static void order_at(struct hops *hops, size_t turn, uint8_t order[HOPS_MAX])
 {
     uint8_t groups[STANDINGS][HOPS_MAX];
     size_t counts[STANDINGS] = {0};
@@ -27,10 +27,26 @@ void hops_order(struct hops *hops, uint8_t order[HOPS_MAX])
         enum hop_standing standing = standing_of(health_of(&hops->items[i]));
         groups[standing][counts[standing]++] = (uint8_t)i;
     }
-    size_t turn = atomic_fetch_add(&hops->turn, 1);
     for (size_t group = 0; group < STANDINGS; group++)
         for (size_t i = 0; i < counts[group]; i++)
             *order++ = groups[group][(turn + i) % counts[group]];
+}
+
+size_t hops_pass_turn(struct hops *hops)
+{
+    return atomic_fetch_add(&hops->turn, 1);
+}
+
+void hops_order(struct hops *hops, uint8_t order[HOPS_MAX])
+{
+    order_at(hops, hops_pass_turn(hops), order);
+}
+
+struct hop *hops_peek(struct hops *hops)
+{
+    uint8_t order[HOPS_MAX] = {0};
+    order_at(hops, hops->turn, order);
+    return &hops->items[order[0]];
 }
 
 size_t hops_choose(struct hops *hops, uint64_t tried)

@@ -34,6 +34,11 @@ struct hops {
  * the next in turn onward. */
 void hops_order(struct hops *hops, uint8_t order[HOPS_MAX]);
 
+/* The first in that order, which stays so until someone passes the turn on, as hops_order() does.
+ */
+struct hop *hops_peek(struct hops *hops);
+size_t hops_pass_turn(struct hops *hops);
+
 /* The first in that order whose bit is not set in `tried`, or `count` if there is none. A dead hop
  * whose time is over is given to one caller, and is dead to the others for HOP_DEAD_MS more. */
 size_t hops_choose(struct hops *hops, uint64_t tried);

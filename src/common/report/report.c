@@ -91,6 +91,8 @@ static void put_segment(struct buf *out, const struct tls_params *params, const 
     json_open(out, NULL, "{");
     put_params(out, params);
     put_optional(out, "trust", trust);
+    if (params->shared)
+        json_put_bool(out, "shared", true);
     json_close(out, "}");
 }
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "common/net/socket.h"
+#include "common/tls/pooled.h"
 
 /* ---- The lower pipe as a BIO ---- */
 
@@ -388,5 +389,6 @@ void tls_set_label(struct pipe *pipe, const char *label)
 
 const struct tls_facts *tls_facts(struct pipe *pipe)
 {
-    return &tls_of(pipe)->facts;
+    const struct tls_facts *pooled = tls_pooled_facts(pipe);
+    return pooled ? pooled : &tls_of(pipe)->facts;
 }

@@ -122,6 +122,10 @@ MUST_CHECK bool tls_prepare_server(SSL_CTX *ssl);
 
 enum protocol selected_protocol(const SSL *ssl);
 
+/* On OpenSSL, once it has keys. */
+MUST_CHECK bool tls_export_binding(struct tls *tls, struct span context,
+                                   uint8_t binding[BINDING_SIZE], struct error *error);
+
 /* Accepting on OpenSSL, once it has chosen: the credential that this handshake shows, or that the
  * session which it resumes was shown. */
 const struct credential *tls_own_credential(const struct tls *tls);

@@ -154,6 +154,11 @@ const struct tls_policy *tls_context_usable(const struct tls_context *context)
     return &context->usable;
 }
 
+const struct credential *tls_context_credentials(const struct tls_context *context)
+{
+    return context->credentials;
+}
+
 const char *tls_context_subject(const struct tls_context *context)
 {
     return context->credentials->identity->name;

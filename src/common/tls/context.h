@@ -16,6 +16,9 @@ struct tls_context *tls_context_server(const struct tls_policy *policy,
 const struct tls_policy *tls_context_policy(const struct tls_context *context);
 const struct tls_policy *tls_context_usable(const struct tls_context *context);
 
+/* A server's first, which the others follow. */
+const struct credential *tls_context_credentials(const struct tls_context *context);
+
 /* The name in a server's first certificate. It lasts as long as the credential. */
 const char *tls_context_subject(const struct tls_context *context);
 

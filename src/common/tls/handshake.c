@@ -5,6 +5,7 @@
 #include "common/base/reader.h"
 #include "common/tls/catalog.h"
 #include "common/tls/connection.h"
+#include "common/tls/pooled.h"
 
 /* ---- The peer's certificate ---- */
 
@@ -68,7 +69,7 @@ static struct identity *verify_chain(struct tls *tls, struct span chain)
         return NULL;
     if (tls->peeler_of)
         return verify_peeler(tls, chain);
-    if (selected_protocol(tls->ssl) == PROTOCOL_CHANNEL) {
+    if (selected_protocol(tls->ssl) & PROTOCOLS_OF_SEGMENTS) {
         struct identity *claimed = identity_parse(chain, CHECK_ORIGIN_CERTIFICATE, error);
         if (!claimed)
             return NULL;
@@ -107,7 +108,7 @@ static int on_certificate_request(SSL *ssl, void *unused)
 {
     (void)unused;
     struct tls *tls = SSL_get_app_data(ssl);
-    if (selected_protocol(ssl) == PROTOCOL_CHANNEL)
+    if (selected_protocol(ssl) & PROTOCOLS_OF_SEGMENTS)
         return fail(&tls->pipe.error, CHECK_TLS,
                     "a channel's segment may not ask for a certificate");
     if (tls->state == TLS_OPEN && !tls_allow_late_request(tls))
@@ -283,15 +284,16 @@ struct pipe *tls_connect(struct pipe *lower, struct tls_context *context,
     SSL_set_connect_state(tls->ssl);
     tls->guest = request->guest;
     tls->protocols = tls->guest ? 0 : request->protocols;
-    bool ready = !context->resume || context->resume(tls, context, request->resume_suite);
+    bool of_daemons = request->protocols & PROTOCOLS_OF_DAEMONS;
+    bool ready =
+        !context->resume || of_daemons || context->resume(tls, context, request->resume_suite);
 
     struct buf alpn = {0};
     if (tls->guest)
         buf_put(&alpn, tls->guest->alpn);
     else
         protocols_write(&alpn, request->protocols);
-    /* A replica has no other way to learn which site is meant. */
-    bool unnamed = name_is_address(tls->name) && request->protocols != PROTOCOL_REPLICA;
+    bool unnamed = name_is_address(tls->name) && !of_daemons;
     bool ok = ready && !alpn.failed &&
               SSL_set_alpn_protos(tls->ssl, buf_span(&alpn).data, (unsigned)buf_len(&alpn)) == 0 &&
               (unnamed || SSL_set_tlsext_host_name(tls->ssl, tls->name));
@@ -321,13 +323,21 @@ struct pipe *tls_accept(struct pipe *lower, struct tls_context *context,
         return start(tls, true, context, &answer->order, error);
     }
     bool asks = answer->clients && answer->clients->anchors;
-    bool resumes = context->resume && answer->protocol != PROTOCOL_REPLICA;
+    bool resumes = context->resume && !(answer->protocol & PROTOCOLS_OF_DAEMONS);
     bool ok = (!asks || ask_for_certificate(tls, answer->clients)) &&
               (!resumes || context->resume(tls, context, 0));
     return start(tls, ok, context, &answer->order, error);
 }
 
 /* ---- Running ---- */
+
+bool tls_export_binding(struct tls *tls, struct span context, uint8_t binding[BINDING_SIZE],
+                        struct error *error)
+{
+    return SSL_export_keying_material(tls->ssl, binding, BINDING_SIZE, BINDING_LABEL,
+                                      strlen(BINDING_LABEL), context.data, context.len, 1) == 1 ||
+           fail(error, CHECK_INTERNAL, "the TLS exporter failed: %s", openssl_reason());
+}
 
 static bool take_binding(struct tls *tls)
 {
@@ -336,10 +346,7 @@ static bool take_binding(struct tls *tls)
     if (tls->facts.params.version == TLS_1_2 && SSL_get_extms_support(tls->ssl) != 1)
         return fail(error, CHECK_SEGMENT_POLICY,
                     "a TLS 1.2 segment needs the extended master secret");
-    return SSL_export_keying_material(tls->ssl, tls->facts.params.binding, BINDING_SIZE,
-                                      BINDING_LABEL, strlen(BINDING_LABEL),
-                                      (const unsigned char *)"", 0, 1) == 1 ||
-           fail(error, CHECK_INTERNAL, "the TLS exporter failed: %s", openssl_reason());
+    return tls_export_binding(tls, span_text(""), tls->facts.params.binding, error);
 }
 
 static bool take_resumed_peer(struct tls *tls)
@@ -410,6 +417,8 @@ static bool take_turn(struct tls *tls)
 
 enum io tls_handshake(struct pipe *pipe)
 {
+    if (tls_pooled_facts(pipe))
+        return IO_OK;
     struct tls *tls = tls_of(pipe);
     if (tls->state != TLS_FIRST_FLIGHT && tls->state != TLS_HANDSHAKING)
         return tls->state == TLS_FAILED ? IO_FAILED : IO_OK;

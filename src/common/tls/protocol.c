@@ -2,7 +2,8 @@
 
 const char *protocol_alpn(enum protocol protocol)
 {
-    return protocol == PROTOCOL_REPLICA   ? "hopseal-replica/1"
+    return protocol == PROTOCOL_POOL      ? "hopseal-pool/1"
+           : protocol == PROTOCOL_REPLICA ? "hopseal-replica/1"
            : protocol == PROTOCOL_CHANNEL ? HOPSEAL_ALPN
            : protocol == PROTOCOL_HTTP2   ? "h2"
            : protocol == PROTOCOL_HTTP1   ? "http/1.1"

@@ -108,9 +108,13 @@ static struct middlebox_handshake *attest(struct cheat *cheat, struct greeted *g
     if (plot == PLOT_MISREPORT_BINDING)
         server_side.binding[0] ^= 1;
 
-    struct middlebox_view view = {&greeted->hello, buf_span(&greeted->next.attestations),
-                                  next_hop,        &tls_facts(cheat->client)->params,
-                                  &server_side,    false};
+    struct middlebox_view view = {&greeted->hello,
+                                  buf_span(&greeted->next.attestations),
+                                  next_hop,
+                                  &tls_facts(cheat->client)->params,
+                                  &server_side,
+                                  false,
+                                  false};
     struct middlebox_handshake *handshake = NULL;
     struct ephemeral ephemeral;
     struct buf message = {0};

@@ -64,7 +64,8 @@ struct middlebox_view {
     struct span attestations;        /* from the next hop */
     const struct identity *next_hop; /* its TLS certificate */
     const struct tls_params *client_side, *server_side;
-    bool asks_client; /* it will finish with anchors for client certificates */
+    bool asks_client;  /* it will finish with anchors for client certificates */
+    bool takes_pooled; /* as in struct audit_policy */
 };
 
 /* Writes the attestations with ours added. */

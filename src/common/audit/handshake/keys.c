@@ -60,6 +60,17 @@ bool transcript_start(struct transcript *transcript, const struct hello *hello, 
     return ok;
 }
 
+bool pooled_binding_context(struct buf *out, const struct hello *hello, uint32_t stream,
+                            struct error *error)
+{
+    struct transcript start;
+    if (!transcript_start(&start, hello, error))
+        return false;
+    buf_put(out, span_of(start.hash, TRANSCRIPT_SIZE));
+    buf_put_uint(out, 4, stream);
+    return !out->failed || fail_memory(error);
+}
+
 bool transcript_add(struct transcript *transcript, struct span body, struct error *error)
 {
     return hash_pair(span_of(transcript->hash, TRANSCRIPT_SIZE), body, transcript->hash, error);

@@ -53,3 +53,8 @@ MUST_CHECK bool pair_keys_derive(EVP_PKEY *own, const uint8_t share[SHARE_SIZE],
 
 MUST_CHECK bool confirm_mac(const uint8_t key[KEY_SIZE], struct span covered,
                             uint8_t mac[CONFIRM_MAC_SIZE], struct error *error);
+
+/* Appends the exporter's context for a channel on a pooled segment. The stream's id keeps two apart
+ * even if a client has repeated its hello. */
+MUST_CHECK bool pooled_binding_context(struct buf *out, const struct hello *hello, uint32_t stream,
+                                       struct error *error);

@@ -1,6 +1,7 @@
 #include "common/audit/handshake/message.h"
 
 #include "common/audit/handshake/notice.h"
+#include "common/audit/params.h"
 #include "common/base/reader.h"
 
 static const struct message_kind {
@@ -12,7 +13,13 @@ static const struct message_kind {
     [MESSAGE_CONFIRM] = {"confirm", CONFIRM_MAX, CHECK_CONFIRM},
     [MESSAGE_NOTICE] = {"a notice", NOTICE_MAX, CHECK_NONE},
     [MESSAGE_INTRODUCTION] = {"an introduction", CONFIRM_MAX, CHECK_CONFIRM},
+    [MESSAGE_HELLO] = {"the hello", HELLO_EXTENSION_MAX, CHECK_HELLO},
 };
+
+const char *message_name(enum message_type type)
+{
+    return kinds[type].name;
+}
 
 enum scan message_scan(struct span bytes, enum message_type expected, size_t *len,
                        struct error *error)

@@ -10,6 +10,7 @@ enum message_type {
     MESSAGE_CONFIRM = 2,
     MESSAGE_NOTICE = 3,
     MESSAGE_INTRODUCTION = 4, /* wraps confirm, and so passes wherever that is expected */
+    MESSAGE_HELLO = 5,        /* on a pooled segment, where there is no ClientHello to carry it */
 };
 
 /* The largest bodies. Confirm has room for any attestations and two chains. */
@@ -20,13 +21,16 @@ enum {
     NOTICE_MAX = 1024,
 };
 
+/* As a sentence would have it, such as "the attestations". */
+const char *message_name(enum message_type type);
+
 enum scan {
     SCAN_MORE,    /* call again when more bytes have come */
     SCAN_WHOLE,   /* the bytes start with the message, which is `*len` long */
     SCAN_REFUSED, /* see the error */
 };
 
-/* Looks for the attestations or confirm at the start of the bytes so far. Another type, or a length
+/* Looks for the `expected` message at the start of the bytes so far. Another type, or a length
  * past the limit, is refused at once. A notice in its place is a refusal too: `error` is its hint.
  */
 MUST_CHECK enum scan message_scan(struct span bytes, enum message_type expected, size_t *len,

@@ -56,6 +56,8 @@ static bool attest(struct middlebox_handshake *handshake, const struct ephemeral
     handshake->last_is_current = server->abilities & ABILITY_CURRENT;
     handshake->transcript = list.transcript;
     handshake->abilities = OWN_ABILITIES | (view->asks_client ? ABILITY_ASKS_CLIENT : 0);
+    if (view->takes_pooled && view->client_side->version == TLS_1_3)
+        handshake->abilities |= ABILITY_POOLS;
 
     struct statement own = {.form = FORM_ATTESTATION,
                             .role = ROLE_MIDDLEBOX,

@@ -36,6 +36,9 @@ static bool check_reports(const struct path_check *checker, size_t i)
     else if (CRYPTO_memcmp(near->binding, far->binding, BINDING_SIZE) != 0)
         error_set(checker->error, CHECK_SEGMENT_REPORT,
                   "its ends report different bindings: one lies, or someone hidden splits it");
+    else if (near->shared != far->shared)
+        error_set(checker->error, CHECK_SEGMENT_REPORT,
+                  "only one of its ends says that it is shared");
     else
         return true;
     suspect_ends(checker, i);

@@ -42,6 +42,8 @@ server_handshake_attest(struct ephemeral *ephemeral, const struct credential *cr
         end->own.client_side = *segment;
         if (beyond && policy->clients.anchors)
             end->own.abilities |= ABILITY_ASKS_CLIENT;
+        if (policy->takes_pooled && segment->version == TLS_1_3)
+            end->own.abilities |= ABILITY_POOLS;
         ok = endorse(handshake, hello->origin, error) &&
              transcript_start(&end->own.transcript, hello, error) &&
              attestations_write(out, span_of(NULL, 0), &end->own, credential, &end->own.transcript,

@@ -8,7 +8,11 @@ enum {
     EXTENSION_STAPLE = 0x0010,
     EXTENSION_STOCK_STAPLE = 0x0011,
     EXTENSION_ABILITIES = 0x0020,
+    EXTENSION_SHARED = 0x0021,
     EXTENSION_ENDORSEMENTS = EXTENSION_CRITICAL | 0x0010, /* to ignore it would lift the caps */
+
+    SHARED_CLIENT_SIDE = 0x01,
+    SHARED_SERVER_SIDE = 0x02,
 };
 
 static const struct {
@@ -79,8 +83,19 @@ static void write_body(struct buf *out, const struct statement *statement,
     write_extension(out, EXTENSION_STOCK_STAPLE, statement->stock_staple);
     uint8_t abilities = (uint8_t)statement->abilities;
     write_extension(out, EXTENSION_ABILITIES, span_of(&abilities, abilities ? 1 : 0));
+    uint8_t shared = (statement->client_side.shared ? SHARED_CLIENT_SIDE : 0) |
+                     (statement->server_side.shared ? SHARED_SERVER_SIDE : 0);
+    write_extension(out, EXTENSION_SHARED, span_of(&shared, shared ? 1 : 0));
     write_extension(out, EXTENSION_ENDORSEMENTS, statement->endorsements);
     buf_close_block(out, extensions);
+}
+
+static void read_shared(struct span data, struct statement *statement)
+{
+    unsigned sides = data.len ? data.data[0] : 0;
+    bool between = statement->role == ROLE_MIDDLEBOX, attests = statement->form == FORM_ATTESTATION;
+    statement->client_side.shared = (between || attests) && sides & SHARED_CLIENT_SIDE;
+    statement->server_side.shared = (between || !attests) && sides & SHARED_SERVER_SIDE;
 }
 
 /* Types have to ascend, so that none can occur twice. */
@@ -99,6 +114,8 @@ static bool read_extensions(struct span bytes, struct statement *statement)
             statement->stock_staple = data;
         else if (type == EXTENSION_ABILITIES)
             statement->abilities = data.len ? data.data[0] : 0;
+        else if (type == EXTENSION_SHARED)
+            read_shared(data, statement);
         else if (type == EXTENSION_ENDORSEMENTS)
             statement->endorsements = data;
         else if (type & EXTENSION_CRITICAL)

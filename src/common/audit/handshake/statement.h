@@ -16,6 +16,7 @@ enum statement_form {
 enum {
     ABILITY_CURRENT = 0x01,     /* it keeps the current rules of docs/internals/protocol.md */
     ABILITY_ASKS_CLIENT = 0x02, /* it checks client certificates, and takes an introduction */
+    ABILITY_POOLS = 0x04,       /* it takes pooled connections */
     OWN_ABILITIES = ABILITY_CURRENT,
 };
 

@@ -11,6 +11,8 @@ enum {
 
 uint32_t allowance_now(const struct http2 *http2)
 {
+    if (carries_connections(http2))
+        return http2->limits.streams;
     uint32_t budgeted = budget_streams(http2->limits.streams);
     bool keeps_earned = budgeted >= http2->streams_budgeted && budget_has_spare_streams();
     return keeps_earned ? MAX(budgeted, http2->streams_allowed) : budgeted;

@@ -366,9 +366,9 @@ struct session *http2_session_with(struct pipe *pipe, enum side side,
         http2->pipe = pipe;
         http2->side = side;
         http2->limits = *limits;
-        http2->streams_allowed = http2->streams_budgeted =
-            side == SIDE_SERVER ? budget_streams(limits->streams) : limits->streams;
         http2->hooks = hooks;
+        http2->streams_allowed = http2->streams_budgeted =
+            side == SIDE_SERVER ? allowance_now(http2) : limits->streams;
         http2->context = context;
         http2->active_at = loop_now();
         if (make_framer(http2) && submit_settings(http2)) {

@@ -12,6 +12,7 @@ enum {
     HTTP2_ALLOWANCE = 3 * 1024 * 1024, /* two thirds fill 100 Mbit/s at a round trip of 100 ms */
     HTTP2_QUEUE = 128 * 1024,          /* of a stream's output, beside the last part written */
     HTTP2_BACKLOG = 512 * 1024,
+    HTTP2_CONNECTION_WINDOW = 4 * 1024 * 1024,
     HTTP2_DISCARD_MAX = 4 * 1024 * 1024, /* of an upload that was answered early */
 };
 
@@ -28,6 +29,12 @@ bool http2_may_refuse(struct exchange *exchange);
 /* The id of the stream that `exchange` is or runs on; 0 if there is none, or it has none yet. */
 uint32_t http2_stream_id(const struct exchange *exchange);
 
+/* For a stream: the pipe under its session, or NULL once that is closed. */
+struct pipe *http2_connection(const struct exchange *exchange);
+
+/* For a stream that we opened: its session opens no more, and ends when it has none. */
+void http2_shun(const struct exchange *exchange);
+
 /* For a protocol that runs on HTTP/2, and has its own ways to tell of failures and of draining. */
 struct http2_hooks {
     /* GOAWAY's debug data, for the `why` of session_close(); and back, or false if it is none. */
@@ -40,6 +47,10 @@ struct http2_hooks {
      * pass on the requests that are still coming to it. A client then stops opening exchanges,
      * unless it `outstays` and goes on until they are refused. */
     bool outstays;
+    /* Each stream carries a whole connection, which bounds its own memory and reads all that comes.
+     * So streams share no allowance, and once read, each has a window of HTTP2_CONNECTION_WINDOW.
+     */
+    bool carries_connections;
 };
 
 /* The same with `hooks`. They and `context` must outlive the session. */

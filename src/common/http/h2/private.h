@@ -81,6 +81,11 @@ struct http2 {
     int32_t skipped_after, skipped_until; /* the last numbers that it left out lie between these */
 };
 
+static inline bool carries_connections(const struct http2 *http2)
+{
+    return http2 && http2->hooks && http2->hooks->carries_connections;
+}
+
 enum stream_state {
     STREAM_UNSENT, /* opened by us, and unknown to the framer */
     STREAM_OPEN,
@@ -190,7 +195,8 @@ void window_close(struct stream *stream);
 /* Takes their shares from the streams that have gone quiet. */
 void windows_review(struct http2 *http2);
 
-/* Whether the budget is spent and the streams hold much, so that the connection must wait. */
+/* Whether the budget is spent and the streams hold much, so that the connection must wait. One that
+ * carries connections never does, and resets those streams instead. */
 bool windows_are_overdrawn(struct http2 *http2);
 
 /* allowance.c */

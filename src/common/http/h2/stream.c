@@ -247,6 +247,19 @@ uint32_t http2_stream_id(const struct exchange *exchange)
     return found && stream_of(found)->id > 0 ? (uint32_t)stream_of(found)->id : 0;
 }
 
+struct pipe *http2_connection(const struct exchange *exchange)
+{
+    const struct http2 *http2 = stream_of(exchange_find(exchange, &stream_ops))->http2;
+    return http2 ? http2->pipe : NULL;
+}
+
+void http2_shun(const struct exchange *exchange)
+{
+    struct http2 *http2 = stream_of(exchange_find(exchange, &stream_ops))->http2;
+    if (http2)
+        session_drain(&http2->session);
+}
+
 struct stream *stream_new(struct http2 *http2, enum stream_state state)
 {
     struct stream *stream = calloc(1, sizeof *stream);

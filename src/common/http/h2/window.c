@@ -45,6 +45,8 @@ static void set_share(struct stream *stream, size_t share)
 void window_count(struct stream *stream)
 {
     struct stream_window *window = &stream->window;
+    if (carries_connections(stream->http2))
+        return;
     window->counted_at = loop_now();
     bool busy = window->size > HTTP2_WINDOW || window->recent >= BULK_PROOF;
     size_t most = stream->input == INPUT_ENDED ? stream->in.weight : window->size + SHARE_EXTRA;
@@ -67,6 +69,8 @@ void window_open(struct stream *stream)
 {
     size_t size = MIN(less(HTTP2_ALLOWANCE - EARLY_KEEP, stream->http2->shares) / 2,
                       less(budget_spare(), budget_limit() / 8) / 4);
+    if (carries_connections(stream->http2))
+        size = HTTP2_CONNECTION_WINDOW;
     if (size >= BULK_WINDOW / 2)
         credit(stream, size, size - HTTP2_WINDOW);
 }
@@ -98,6 +102,8 @@ static size_t size_allowed(const struct stream *stream)
 static size_t next_size(const struct stream *stream, size_t due)
 {
     const struct stream_window *window = &stream->window;
+    if (carries_connections(stream->http2))
+        return budget_stage() >= BUDGET_TIGHT ? window->size : HTTP2_CONNECTION_WINDOW;
     size_t allowed = size_allowed(stream);
     size_t needed =
         window->recent < BULK_PROOF ? HTTP2_WINDOW : MAX(2 * window->recent, BULK_WINDOW);
@@ -182,13 +188,23 @@ void windows_review(struct http2 *http2)
     }
 }
 
+static void cut_off(struct stream *stream)
+{
+    struct error error;
+    error_set(&error, CHECK_LIMIT, "too much data is buffered for this channel (limits: memory)");
+    stream_fail(stream, stream->http2->hooks->write_reset(&error), &error);
+}
+
 bool windows_are_overdrawn(struct http2 *http2)
 {
     size_t held = 0;
     if (budget_stage() == BUDGET_SPENT)
         LIST_EACH (link, &http2->streams) {
-            const struct stream *stream = CONTAINER_OF(link, struct stream, link);
-            held += stream->in.weight + stream->exchange.gathered;
+            struct stream *stream = CONTAINER_OF(link, struct stream, link);
+            if (!carries_connections(http2))
+                held += stream->in.weight + stream->exchange.gathered;
+            else if (stream->in.weight > HELD_WHEN_SPENT && stream->state == STREAM_OPEN)
+                cut_off(stream);
         }
     return held > HELD_WHEN_SPENT;
 }

@@ -131,7 +131,7 @@ static bool begin(const struct service *service, const struct accepted_socket *a
     return true;
 }
 
-static bool has_memory(struct error *error)
+bool admission_has_memory(struct error *error)
 {
     return budget_stage() < BUDGET_REFUSING ||
            fail(error, CHECK_LIMIT,
@@ -141,7 +141,8 @@ static bool has_memory(struct error *error)
 void admission_start(const struct service *service, const struct accepted_socket *accepted)
 {
     struct error error;
-    if (!has_memory(&error) || !connection_limits_enter(accepted->settings->connections, &error)) {
+    if (!admission_has_memory(&error) ||
+        !connection_limits_enter(accepted->settings->connections, &error)) {
         report_refusal(&accepted->peer, &error);
         close(accepted->fd);
     } else if (!begin(service, accepted, &error)) {

@@ -14,6 +14,9 @@ struct accepted_socket {
 /* Takes its `fd`, and has it served unless it is refused. Holds the config meanwhile. */
 void admission_start(const struct service *service, const struct accepted_socket *accepted);
 
+/* Whether limits.memory lets a new connection in. */
+MUST_CHECK bool admission_has_memory(struct error *error);
+
 /* For a draining worker: closes the sockets that have been silent for too long. True if any other
  * is still in use, or still has bytes for its peer. */
 bool admissions_drain(void);

@@ -7,6 +7,7 @@ enum io greeting_peek(struct greeting *greeting, struct pipe *pipe, struct error
 {
     struct client_hello *tls = &greeting->tls;
     enum io result = client_hello_peek(pipe, tls, error);
+    greeting->pooled = result == IO_OK && tls->protocols == PROTOCOL_POOL;
     greeting->channel = result == IO_OK && tls->protocols & PROTOCOL_CHANNEL;
     if (greeting->channel &&
         !hello_extension_read(span_of(tls->extension, tls->extension_len), tls->sni,

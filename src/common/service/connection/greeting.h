@@ -7,6 +7,7 @@
 struct greeting {
     struct client_hello tls;
     bool channel; /* it offers one; then `hello` and `trail` are set */
+    bool pooled;  /* it asks for a pooled connection instead */
     struct hello hello;
     struct trail trail;
 };

@@ -1,4 +1,5 @@
 #include "common/service/connection/inbound.h"
+#include "common/service/connection/pooled_inbound.h"
 #include "common/service/connection_limits.h"
 #include "common/service/telemetry/metrics.h"
 
@@ -17,7 +18,7 @@ static void drop(struct resident *resident)
     free(inbound);
 }
 
-static void drain(struct inbound *inbound)
+void inbound_drain(struct inbound *inbound)
 {
     inbound->draining = true;
     session_drain(inbound->session);
@@ -27,7 +28,7 @@ static void drain(struct inbound *inbound)
 static void leave_before_expiry(struct inbound *inbound)
 {
     if (inbound->session->serial && forwarder_is_idle(&inbound->forwarder))
-        drain(inbound);
+        inbound_drain(inbound);
     else
         inbound_retire(inbound);
 }
@@ -86,6 +87,8 @@ struct inbound *inbound_begin(const struct inbound_ops *ops,
 
 enum io inbound_greet(struct inbound *inbound)
 {
+    if (inbound->is_pooled_channel)
+        return pooled_inbound_greet(inbound);
     enum io result = greeting_peek(inbound->greeting, inbound->pipe, &inbound->error);
     if (result == IO_END)
         inbound->error.check = CHECK_NONE;
@@ -115,6 +118,8 @@ bool inbound_answer(struct inbound *inbound, struct tls_context *context, unsign
     }
     inbound->phase = ACCEPT_TLS;
     inbound->certificate = tls_context_subject(context);
+    if (inbound->is_pooled_channel)
+        return pooled_inbound_answer(inbound, context);
     inbound->pipe = greeting_answer(inbound->greeting, inbound->pipe, context, protocols, clients,
                                     &inbound->error);
     return inbound->pipe;
@@ -205,7 +210,7 @@ enum io inbound_start_serving(struct inbound *inbound, struct session *session,
                                             .tunnel_idle_ms = inbound->settings->tunnel_idle_ms};
     session_watch(session, &inbound->task);
     limit_age(inbound);
-    if (inbound->ops->review)
+    if (inbound->ops->review && ops)
         recheck_ask(&inbound->recheck, &inbound->task);
     if (inbound->early_pipe)
         early_begin(&inbound->early, inbound->early_pipe, inbound->settings->handshake_ms,
@@ -281,9 +286,9 @@ static void close_pipe(struct inbound *inbound, const struct error *why, const c
 {
     if (!why || !inbound->pipe || inbound->phase == ACCEPT_TLS)
         pipe_close(inbound->pipe);
-    else if (inbound->phase == ACCEPT_GREETING)
+    else if (inbound->phase == ACCEPT_GREETING && !inbound->is_pooled_channel)
         greeting_refuse(inbound->greeting, inbound->pipe, why, self);
-    else if (inbound->phase == ACCEPT_ATTESTATIONS)
+    else if (inbound->phase != ACCEPT_CONFIRM)
         handshake_io_refuse(inbound->pipe, why, self);
     else
         handshake_io_refuse_confirm(inbound->pipe, why, self);
@@ -300,6 +305,7 @@ void inbound_end(struct inbound *inbound, const char *self)
     path_release(inbound->path);
     free(inbound->user);
     recheck_clear(&inbound->recheck);
+    pooled_inbound_end(inbound);
     list_remove(&inbound->link);
     resident_leave(&inbound->resident);
     task_cancel(&inbound->task);
@@ -311,7 +317,7 @@ void inbound_drain_all(void)
     LIST_EACH (link, &inbounds) {
         struct inbound *inbound = CONTAINER_OF(link, struct inbound, link);
         if (inbound->session && !inbound->draining) {
-            drain(inbound);
+            inbound_drain(inbound);
         } else if (!inbound->route && loop_now() - inbound->began_at >= DRAIN_GRACE_MS) {
             inbound->resident.drop(&inbound->resident);
         }

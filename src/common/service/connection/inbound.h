@@ -58,6 +58,8 @@ struct inbound {
     const char *next;       /* the hop that the whole connection goes to, once one is tried */
     struct recheck recheck; /* asked for when the session starts */
     bool unconfirmed, draining, hung_up;
+    bool is_pooled_channel;
+    struct pooled_inbound *pooled; /* that it is, or is a channel of; see pooled_inbound.h */
 
     /* Until there is a session. */
     enum accept_phase phase;
@@ -118,7 +120,7 @@ MUST_CHECK enum io inbound_confirm(struct inbound *inbound, const char *self,
 void inbound_establish(struct inbound *inbound);
 
 /* Takes `session`, which has taken `pipe`, and ends the handshake. IO_FAILED if it is NULL.
- */
+ * Without `ops` the caller accepts the exchanges itself, and no path is reviewed. */
 enum io inbound_start_serving(struct inbound *inbound, struct session *session,
                               const struct forwarder_ops *ops);
 
@@ -129,6 +131,8 @@ bool inbound_has_failed(struct forwarder *forwarder);
 
 /* Accepts exchanges. IO_WAIT while the session lives. */
 MUST_CHECK enum io inbound_serve(struct inbound *inbound);
+
+void inbound_drain(struct inbound *inbound);
 
 /* As session_retire(), unless it is being drained already. */
 void inbound_retire(struct inbound *inbound);

@@ -40,6 +40,21 @@ const void *reliance_take(struct reliance *reliance, struct section *section)
     return reliance_hold(reliance, edition) ? object : NULL;
 }
 
+void reliance_share(struct reliance *reliance, const struct reliance *other)
+{
+    const struct relied_edition *held = other->editions;
+    while (held && reliance_hold(reliance, config_hold(held->edition)))
+        held = held->next;
+}
+
+bool reliance_is_outdated(const struct reliance *reliance)
+{
+    const struct relied_edition *held = reliance->editions;
+    while (held && !config_is_replaced(held->edition))
+        held = held->next;
+    return held;
+}
+
 bool reliance_check(struct reliance *reliance)
 {
     struct inbound *inbound = reliance->inbound;
@@ -68,14 +83,17 @@ void reliance_use(const struct service_settings *settings)
     recheck_all();
 }
 
-const struct service_settings *reliance_newer(const struct inbound *inbound)
+const struct service_settings *reliance_in_force(void)
 {
-    if (in_force == inbound->settings)
-        return NULL;
     pthread_mutex_lock(&lock);
     const struct service_settings *settings = in_force;
     if (settings)
         config_hold(settings->config);
     pthread_mutex_unlock(&lock);
     return settings;
+}
+
+const struct service_settings *reliance_newer(const struct inbound *inbound)
+{
+    return in_force == inbound->settings ? NULL : reliance_in_force();
 }

@@ -18,6 +18,12 @@ MUST_CHECK bool reliance_hold(struct reliance *reliance, struct config *edition)
 /* As section_take() and reliance_hold(). NULL on failure. */
 const void *reliance_take(struct reliance *reliance, struct section *section);
 
+/* Holds all that `other` does. */
+void reliance_share(struct reliance *reliance, const struct reliance *other);
+
+/* Whether a reload or a renewal has replaced any of them. */
+bool reliance_is_outdated(const struct reliance *reliance);
+
 /* Call it before each step: fails if one of those has. Once the connection is established it lets
  * go of the whole configuration, which after a reload is then not kept for its sake. */
 MUST_CHECK bool reliance_check(struct reliance *reliance);
@@ -29,5 +35,7 @@ void reliance_clear(struct reliance *reliance);
  */
 void reliance_use(const struct service_settings *settings);
 
-/* The settings in force, with a hold on their config; NULL if they are still the inbound's own. */
+/* The settings in force, with a hold on their config; NULL at the end. */
+const struct service_settings *reliance_in_force(void);
+/* The same, but NULL if they are still the inbound's own. */
 const struct service_settings *reliance_newer(const struct inbound *inbound);

@@ -147,6 +147,7 @@ static void renew(struct daemon *daemon)
         return;
     }
     if (renewal.renewed) {
+        recheck_all();
         daemon->load_failed = false;
         daemon->facts.loaded_at = time(NULL);
     }

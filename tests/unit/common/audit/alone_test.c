@@ -29,7 +29,8 @@ struct channel {
 static bool shake_hands(struct pki *pki, time_t now, struct channel *channel)
 {
     static const struct tls_catalog catalog = {tls_number_name, tls_number_name, always};
-    const struct tls_params near = {TLS_1_3, 0x1301, 29, {1}}, far = {TLS_1_3, 0x1301, 29, {2}};
+    const struct tls_params near = {TLS_1_3, 0x1301, 29, {1}, false},
+                            far = {TLS_1_3, 0x1301, 29, {2}, false};
     const struct audit_policy policy = {
         .tls = {.catalog = &catalog,
                 .min = TLS_1_3,
@@ -54,8 +55,8 @@ static bool shake_hands(struct pki *pki, time_t now, struct channel *channel)
     const struct hello *hello = client_handshake_hello(client);
     struct server_handshake *server = server_handshake_attest(
         &drawn[SERVER], origin, hello, &policy, &far, NULL, &from_server, error);
-    struct middlebox_view view = {hello, buf_span(&from_server), origin->identity, &near, &far,
-                                  false};
+    struct middlebox_view view = {
+        hello, buf_span(&from_server), origin->identity, &near, &far, false, false};
     struct middlebox_handshake *middlebox =
         middlebox_handshake_attest(&drawn[MIDDLEBOX], waf, &view, &from_middlebox, error);
 

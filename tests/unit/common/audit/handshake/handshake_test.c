@@ -234,8 +234,9 @@ static void a_vouched_middlebox_neither_is_nor_follows_a_required_one(void **sta
 static void every_segment_meets_both_policies(void **state)
 {
     (void)state;
-    static const struct tls_params weak[] = {
-        {TLS_1_2, 0xc02b, 29, {1}}, {TLS_1_3, 0x1305, 29, {1}}, {TLS_1_3, 0x1301, 19, {1}}};
+    static const struct tls_params weak[] = {{TLS_1_2, 0xc02b, 29, {1}, false},
+                                             {TLS_1_3, 0x1305, 29, {1}, false},
+                                             {TLS_1_3, 0x1301, 19, {1}, false}};
     for (size_t i = 0; i < COUNT_OF(weak); i++) {
         start_path(2);
         parties.client_policy.tls.min = parties.server_policy.tls.min = TLS_1_3;
