@@ -135,6 +135,10 @@ static void draw_segment(struct drawing *drawing, size_t number, const struct tl
         draw_layers(drawing, true);
     say_params(drawing, params);
     row(drawing, label, STYLE_PLAIN);
+    if (params->shared) {
+        say(drawing, "shared with other clients' channels");
+        row(drawing, "", STYLE_FAINT);
+    }
     gap(drawing, frame);
 }
 
