@@ -74,7 +74,7 @@ bool parties_attest_at(struct parties *parties, size_t position)
                                   &parties->far[position - 1],
                                   &parties->near[position],
                                   parties->relay_clients.anchors,
-                                  false};
+                                  parties->relays_take_pooled};
     middlebox_handshake_free(parties->middleboxes[position]);
     parties->middleboxes[position] = middlebox_handshake_attest(
         &ephemeral, parties->credentials[position], &view, &parties->attestations, &parties->error);

@@ -13,6 +13,7 @@ struct parties {
     struct tls_params near[PARTIES_MAX], far[PARTIES_MAX]; /* seen by party i, and by party i + 1 */
     struct audit_policy client_policy, server_policy;
     struct client_policy relay_clients; /* at every middlebox */
+    bool relays_take_pooled;
     const struct hearsay *before, *beyond;
 
     /* Results. */

@@ -26,13 +26,18 @@ struct session *pooled_session(struct pipe *pipe, enum side side, uint64_t idle_
                      protocol_alpn(PROTOCOL_POOL));
 }
 
+void pooled_hello_write(struct buf *out, const struct hello *hello, const struct trail *trail)
+{
+    struct block body = message_open(out, MESSAGE_HELLO);
+    hello_extension_write(out, hello, trail);
+    buf_close_block(out, body);
+}
+
 struct pipe *pooled_stream_open(struct exchange *exchange, const struct hello *hello,
                                 const struct trail *trail, struct error *error)
 {
     struct buf message = {0};
-    struct block body = message_open(&message, MESSAGE_HELLO);
-    hello_extension_write(&message, hello, trail);
-    buf_close_block(&message, body);
+    pooled_hello_write(&message, hello, trail);
     struct pipe *pipe = NULL;
     if (message.failed) {
         fail_memory(error);

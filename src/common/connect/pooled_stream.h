@@ -18,7 +18,8 @@ struct pipe *pooled_stream_open(struct exchange *exchange, const struct hello *h
                                 const struct trail *trail, struct error *error);
 struct pipe *pooled_stream_accept(struct exchange *exchange, struct error *error);
 
-/* Reads a whole hello message, on a connection that was made for `origin`. */
+/* A whole hello message. It is read on a connection that was made for `origin`. */
+void pooled_hello_write(struct buf *out, const struct hello *hello, const struct trail *trail);
 MUST_CHECK bool pooled_hello_read(struct span message, const char *origin, struct hello *hello,
                                   struct trail *trail, struct error *error);
 

@@ -36,7 +36,7 @@ def test_a_cheat_is_caught_through_pooled_segments(world):
     server = world.server()
     near = pooling(world, pooling(world, server, name=FAR), name=NEAR)
     warm(world, world.middlebox(near), False, False, True, True)
-    result = world.fetch(cheat(world, near, "alter-body", "response"))
+    (world.www / "big").write_bytes(bytes(1_000_000))
+    result = world.fetch(cheat(world, near, "alter-body", "response"), "/big")
     assert [segment.get("shared", False) for segment in result.report["segments"]][2:] == [True] * 2
-    assert (result.code, result.out) == (RECORD_REFUSED, b"")
-    assert CHEAT in result.error["suspects"]
+    assert (result.code, result.error["suspects"]) == (RECORD_REFUSED, [CHEAT])

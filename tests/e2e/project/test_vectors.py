@@ -26,6 +26,7 @@ def test_the_vectors_hold():
         (["audited", "exchange", "outputs", "response", 3], "exchange: response"),
         (["audited", "exchange", "outputs", "id"], "exchange: id"),
         (["audited", "segments", 1, "binding"], "exchange: request"),
+        (["pooled", "outputs", "pooled", 1, "context"], "handshake pooled: pooled"),
         (["gateways", "nonce"], "handshake gateways: attestations"),
     ],
 )

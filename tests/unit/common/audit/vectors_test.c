@@ -9,11 +9,12 @@
 #include "common/audit/record/verifier.h"
 #include "common/audit/record/writer.h"
 #include "common/channel/exchange_id.h"
+#include "common/connect/pooled_stream.h"
 #include "support/parties_fixture.h"
 
 static json_t *vectors;
 static struct anchors *anchors;
-static struct credential *credentials[16];
+static struct credential *credentials[32];
 static size_t credential_count;
 static struct hearsay hearsay[2];
 
@@ -104,6 +105,7 @@ static void set_up(const json_t *vector)
         json_t *segment = json_array_get(member(vector, "segments"), i);
         parties.near[i] = choices_of(segment);
         copy_hex(parties.near[i].binding, segment, "binding");
+        parties.near[i].shared = json_object_get(segment, "stream");
         parties.far[i] = parties.near[i];
     }
     copy_hex(parties.ephemerals[0].nonce, vector, "nonce");
@@ -114,6 +116,8 @@ static void set_up(const json_t *vector)
     parties.client_policy = parties.server_policy = policy;
     parties.client_policy.flags = number_of(json_array_get(list, 0), "flags");
     parties.server_policy.flags = number_of(json_array_get(list, last), "flags");
+    parties.server_policy.takes_pooled = json_object_get(json_array_get(list, last), "pools");
+    parties.relays_take_pooled = json_object_get(json_array_get(list, 1), "pools");
     parties.before = hearsay_of(json_array_get(list, 0), &hearsay[0]);
     parties.beyond = hearsay_of(json_array_get(list, last), &hearsay[1]);
     struct client_policy clients = {anchors, .optional = true};
@@ -329,6 +333,38 @@ static void a_notice(void **state)
     buf_clear(&message);
 }
 
+static void a_channel_on_pooled_segments(void **state)
+{
+    (void)state;
+    json_t *vector = member(member(vectors, "handshakes"), "pooled");
+    check_handshake(vector);
+    struct trail trail = {0};
+    for (size_t i = 1; i < parties.last; i++) {
+        json_t *expected = json_array_get(member(member(vector, "outputs"), "pooled"), i - 1);
+        unsigned stream = number_of(json_array_get(member(vector, "segments"), i), "stream");
+        struct buf message = {0}, context = {0};
+        assert_true(trail_add(&trail, parties.near[i - 1].suite, &parties.error));
+        pooled_hello_write(&message, &parties.hello, &trail);
+        assert_hex(buf_span(&message), member(expected, "hello"));
+        assert_passes(pooled_binding_context(&context, &parties.hello, stream, &parties.error));
+        assert_hex(buf_span(&context), member(expected, "context"));
+        assert_true(client_handshake_path(parties.client)->segments[i].shared);
+        assert_true(server_handshake_path(parties.server)->segments[i].shared);
+        buf_clear(&message);
+        buf_clear(&context);
+    }
+}
+
+static void both_ends_have_to_say_that_a_segment_is_shared(void **state)
+{
+    (void)state;
+    set_up(member(member(vectors, "handshakes"), "pooled"));
+    parties.near[1].shared = false;
+    assert_false(parties_run(&parties));
+    assert_error(&parties.error, CHECK_SEGMENT_REPORT, "only one of its ends says");
+    assert_int_equal(parties.error.suspects, suspects_between(1, 2));
+}
+
 static int load_vectors(void **state)
 {
     make_authorities(state);
@@ -358,6 +394,8 @@ int main(void)
         cmocka_unit_test(an_audited_channel_and_its_exchange),
         cmocka_unit_test(a_channel_between_two_gateways),
         cmocka_unit_test(a_channel_with_an_introduction),
+        cmocka_unit_test(a_channel_on_pooled_segments),
+        cmocka_unit_test(both_ends_have_to_say_that_a_segment_is_shared),
         cmocka_unit_test(the_statement_of_an_answer),
         cmocka_unit_test(a_declaration),
         cmocka_unit_test(a_notice),
