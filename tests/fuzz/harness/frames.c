@@ -5,8 +5,7 @@
 #include "common/base/fields.h"
 #include "support/talk.h"
 
-void put_frame(struct buf *out, uint8_t type, uint8_t flags, uint32_t stream,
-                      struct span payload)
+void put_frame(struct buf *out, uint8_t type, uint8_t flags, uint32_t stream, struct span payload)
 {
     buf_put_uint(out, 3, payload.len);
     buf_put_uint(out, 1, type);
