@@ -7,6 +7,7 @@
 #include "fuzz/harness/conversation.h"
 #include "fuzz/harness/frames.h"
 #include "fuzz/harness/fuzz.h"
+#include "support/wire.h"
 
 enum {
     AS_CARRIER = OWN_CHOICE

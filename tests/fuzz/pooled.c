@@ -8,19 +8,22 @@
 #include "common/connect/pooled_stream.h"
 #include "fuzz/harness/frames.h"
 #include "fuzz/harness/fuzz.h"
+#include "support/talk.h"
 #include "support/wire.h"
 
 enum {
     STREAMS = 4,
     BY_ADDRESS = 1,
     ABORTS = 2,
-    PIECE_SHIFT = 2, /* the rest of the choice is the size of the pieces; 0 for one */
+    NESTS = 4,       /* a channel's own HTTP/2 follows each hello, and not bytes to echo */
+    PIECE_SHIFT = 3, /* the rest of the choice is the size of the pieces; 0 for one */
 };
 
 struct carried {
     struct pipe *pipe;
     struct buf message;
     bool greeted;
+    struct session *channel; /* once it has taken `pipe` */
 };
 
 static const char *origin_of(unsigned choice)
@@ -34,6 +37,12 @@ static void seed(uint8_t choice)
     struct hello hello = {0};
     memcpy(hello.origin, origin_of(choice), strlen(origin_of(choice)));
     pooled_hello_write(&message, &hello, &(struct trail){1, {0x1301}});
+    if (choice & NESTS) {
+        buf_put_text(&message, NGHTTP2_CLIENT_MAGIC);
+        put_frame(&message, NGHTTP2_SETTINGS, 0, 0, span_text(""));
+        put_fields(&message, 0, 1, ":method POST\n:scheme https\n:authority hopseal\n:path /1");
+        put_frame(&message, NGHTTP2_DATA, NGHTTP2_FLAG_END_STREAM, 1, span_text("record"));
+    }
     buf_put_text(&out, NGHTTP2_CLIENT_MAGIC);
     put_frame(&out, NGHTTP2_SETTINGS, 0, 0, span_text(""));
     for (uint32_t id = 1; id <= 3; id += 2) {
@@ -53,6 +62,8 @@ void fuzz_start(void)
     assert_int_equal(wire_setup(NULL), 0);
     seed(0);
     seed(BY_ADDRESS | ABORTS | 5 << PIECE_SHIFT);
+    seed(NESTS);
+    seed(NESTS | 9 << PIECE_SHIFT);
 }
 
 /* Only a hello for the connection's origin passes, and writing it gives back what came. */
@@ -82,10 +93,39 @@ static void let_go(struct carried *carried, unsigned choice)
     *carried = (struct carried){0};
 }
 
+static void answer(struct carried *carried)
+{
+    struct exchange *exchange;
+    enum io io;
+    while ((io = session_accept(carried->channel, &exchange)) == IO_OK) {
+        struct buf head = talk_fields(":status 200");
+        exchange_write(exchange,
+                       &(struct part){.type = PART_HEAD, .payload = buf_span(&head), .end = true});
+        exchange_close(exchange, NULL);
+        buf_clear(&head);
+    }
+    if (io == IO_FAILED)
+        fuzz_check_error(&carried->channel->error);
+    if (io != IO_WAIT) {
+        session_close(carried->channel, NULL);
+        buf_clear(&carried->message);
+        *carried = (struct carried){0};
+    }
+}
+
 static void echo(struct carried *carried, unsigned choice)
 {
     struct error error;
     enum io io = carried->greeted ? IO_OK : greet(carried, origin_of(choice), &error);
+    if (io == IO_OK && choice & NESTS) {
+        if (!carried->channel)
+            carried->channel =
+                carrier_session(carried->pipe, SIDE_SERVER,
+                                &(struct session_limits){STREAMS, 1024, 0}, "self", &error);
+        wire_settle();
+        answer(carried);
+        return;
+    }
     while (io == IO_OK) {
         uint8_t bytes[512];
         size_t got;
