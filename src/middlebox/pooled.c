@@ -22,6 +22,13 @@ static struct reliance *accept_channel(const struct reliance *reliance,
 
 static enum io step(struct middlebox_connection *connection)
 {
+    /* A login is good for new channels only until the file of users changes. */
+    const struct inbound *inbound = &connection->inbound;
+    if (inbound->user && inbound->phase == ACCEPT_GREETING) {
+        const struct routes *routes = inbound->settings->own;
+        if (!reliance_take(&connection->reliance, routes->users))
+            return IO_FAILED;
+    }
     return pooled_inbound_step(&connection->reliance, connection->route->client_tls,
                                accept_channel);
 }

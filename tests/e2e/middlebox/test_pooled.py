@@ -4,10 +4,11 @@ import random
 
 import pytest
 from configuration import route_error
-from harness import HELLO, ORIGIN, run, wait_until
+from harness import HELLO, ORIGIN, free_port, run, wait_until
 from middleboxes import site_keys, stamping
 from operator_tools import Admin, events
-from pooled import by_protocol, held, load_command, pooling, shared, warm
+from pooled import ALPN, by_protocol, held, load_command, pooling, shared, warm
+from renewals import logging, put
 
 BIG = random.Random(1).randbytes(6_000_000)
 
@@ -97,10 +98,20 @@ def test_a_gateway_before_a_stock_server_is_pooled_to_and_does_not_pool(world):
     assert not events(gateway, "pool-failed")
 
 
-def test_an_origin_that_is_an_address(world):
-    cert = world.ca.middlebox(origins=["127.0.0.1"])
-    waf = pooling(world, world.server(names=["127.0.0.1"]), cert=cert, names=["127.0.0.1"])
-    wait_until(lambda: shared(world.fetch(waf, origin="127.0.0.1"))[1], "a pooled segment")
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]"])
+def test_an_origin_that_is_an_address(world, host):
+    names = [host.strip("[]")]
+    cert = world.ca.middlebox(origins=names)
+    waf = pooling(world, world.server(names=names), cert=cert, names=names)
+    wait_until(lambda: shared(world.fetch(waf, origin=host))[1], "a pooled segment")
+
+
+def test_origins_share_no_connection(world):
+    names = [ORIGIN, "other.test"]
+    cert = world.ca.middlebox(origins=names)
+    waf = pooling(world, world.server(names=names), cert=cert, names=names)
+    warm(world, waf, False, True)
+    assert shared(world.fetch(waf, origin="other.test")) == [False, False]
 
 
 def test_each_hop_of_a_list_keeps_its_share(world):
@@ -130,6 +141,19 @@ def test_channels_keep_the_login_of_their_connection(world):
         lambda: [line for line in proxy.log() if line.get("id") == result.report["id"]], "its line"
     )
     assert lines[0]["user"] == "ann"
+
+    with logging(proxy, "reloaded"):
+        put(users, run("htpasswd", "-nbB", "-C", 4, "bob", "secret").stdout)
+    wait_until(lambda: "407" in world.fetch(near).err, "the login to be asked for again")
+
+
+def test_a_channel_goes_to_the_port_of_its_connections_connect(world):
+    cert, server = world.ca.middlebox(origins=["127.0.0.1"]), world.server(names=["127.0.0.1"])
+    keys = {"cert": cert, "names": ["127.0.0.1"]}
+    top = {"connect": {"ports": [server.port]}}
+    proxy = world.middlebox("$sni", top=top, next_allow=["127.0.0.1/32"], **keys)
+    near = pooling(world, server, next_proxy=f"http://{proxy}", **keys)
+    wait_until(lambda: shared(world.fetch(near, origin="127.0.0.1"))[1], "a pooled segment")
 
 
 def test_a_full_connection_is_followed_by_another(world):
@@ -201,6 +225,23 @@ def test_a_hop_that_is_only_endorsed_is_not_pooled(world, stranger):
     waf = pooling(world, world.middlebox(server, cert=cert))
     assert never_pooled(world, waf).report["path"][1]["trust"] == "endorsed"
     assert not events(waf, "pool-failed")
+
+
+@pytest.mark.parametrize(
+    "options, words",
+    [
+        ([], f"does not take {ALPN}"),
+        (["-alpn", ALPN, "-verify", 1], "may not ask for a certificate"),
+    ],
+)
+def test_a_peer_with_the_right_key_has_to_keep_the_rules(world, options, words):
+    cert, port = world.ca.server(), free_port()
+    keys = ["-cert", cert.pem, "-key", cert.key, "-accept", f"127.0.0.1:{port}"]
+    other = world.start(port, "openssl", "s_server", "-www", *keys, *options)
+    waf = pooling(world, by_protocol(world, world.server(cert=cert), other))
+    never_pooled(world, waf)
+    assert words in wait_until(lambda: events(waf, "pool-failed"), "the event")[0]
+    other.kill()
 
 
 def test_keys_that_do_not_go_with_it(world):
