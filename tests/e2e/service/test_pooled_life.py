@@ -51,6 +51,16 @@ def test_a_reloaded_route_leaves_its_connections(world):
     admin.expect("connections", 0)
 
 
+def test_new_settings_toward_the_same_hop_get_a_new_connection(world):
+    server, chacha = world.server(), "TLS_CHACHA20_POLY1305_SHA256"
+    waf = pooling(world, server)
+    warm(world, waf, False, True)
+    edit(waf, routes=[world.route(server, next_pool=True, next_tls={"ciphers": [chacha]})])
+    reload(waf)
+    for result in (world.fetch(waf), warm(world, waf, False, True)):
+        assert result.report["segments"][1]["cipher"] == chacha
+
+
 def test_no_channel_fails_while_both_ends_reload(world):
     server = world.server()
     waf = pooling(world, server)
@@ -130,6 +140,18 @@ def test_a_silent_connection_fails_one_channel_and_is_given_no_other(world):
         result.error["check"] == "timeout" and "on a pooled connection" in result.error["message"]
     )
     assert shared(world.fetch(waf)) == [False, False]
+
+
+def test_a_silent_hop_of_a_list_is_passed_over(world):
+    silent, other = world.server(), world.server()
+    waf = pooling(world, None, next=[str(silent), str(other)], top={"timeouts": {"connect": "1s"}})
+    wait_until(lambda: all([shared(world.fetch(waf))[1] for _ in range(2)]), "both to be pooled")
+    os.kill(silent.process.pid, signal.SIGSTOP)
+    try:
+        wait_until(lambda: world.fetch(waf).code, "a channel to meet it")
+        assert [shared(world.fetch(waf)) for _ in range(2)] == [[False, True]] * 2
+    finally:
+        os.kill(silent.process.pid, signal.SIGCONT)
 
 
 def test_a_revoked_next_hop_gets_no_more_channels(world):
