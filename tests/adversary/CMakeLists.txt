@@ -72,3 +72,5 @@ reopen_hole(unstated-forwarding 4 common/channel/send.c
 reopen_hole(rewrite-ahead 174 middlebox/inspect/rewrite.c
   "rewriter->warns = spool_left" "rewriter->warns = false && spool_left"
   "a cheat's bytes are not released")
+reopen_hole(denied-sharing 6 common/audit/handshake/path_check_segments.c
+  "near->shared != far->shared" "false" "a segment with an honest end is shown as it is")

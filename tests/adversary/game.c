@@ -24,6 +24,11 @@ size_t choose(struct game *game, size_t count)
     return value % count;
 }
 
+size_t choose_aside(struct game *game, uint8_t count)
+{
+    return game->choices.len ? game->choices.data[--game->choices.len] % count : 0;
+}
+
 void game_note(struct game *game, const char *format, ...)
 {
     char text[1024];
@@ -136,9 +141,11 @@ void game_play(struct span choices, struct tally *tally)
 {
     struct game game = {.choices = choices, .tally = tally};
     cast_choose(&game);
+    pooling_choose(&game);
     if (handshake_play(&game))
         play_exchanges(&game);
     tally->games++;
+    tally->pooled_games += game.seen_pooled;
     tally->moves += game.moves;
     for (size_t i = 0; i < COUNT_OF(game.stories); i++)
         story_clear(&game.stories[i]);

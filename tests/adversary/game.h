@@ -5,7 +5,7 @@
  *     cast.c       who may stand on the path      handshake.c  the handshake, and plots against it
  *     honest.c     the ends and honest relays     coalition.c  the coalition's streams
  *     scanner.c    an honest inspector's judge    forgery.c    what it does to records
- *     oracle.c     the promises
+ *     oracle.c     the promises                   pooling.c    pooled segments, and lies about them
  */
 #pragma once
 
@@ -77,6 +77,15 @@ struct story {
     bool forwarded;
 };
 
+/* What a cheat may say of one of its segments. */
+enum lie {
+    LIE_SHARING,          /* the opposite of the truth */
+    LIE_OTHER_STREAM,     /* the binding of a channel beside this one, which has the same hello */
+    LIE_OTHER_HELLO,      /* that which this stream would have under another hello */
+    LIE_WHOLE_CONNECTION, /* that which the connection would have if it were not pooled */
+    LIES,
+};
+
 /* What a series of games came to, which shows that they are not idle. */
 struct tally {
     const char *sought; /* if set, only a promise with these words counts */
@@ -85,6 +94,10 @@ struct tally {
     unsigned inspectors_answers[2], rewrites[2]; /* that an end accepted, by direction */
     unsigned witnesses;                          /* honest inspectors, of a whole message */
     unsigned refusals[CHECK_SECOND_PATH + 1];    /* by check */
+
+    /* Of the games in which an end accepted a path that shows a pooled segment. */
+    unsigned pooled_games, pooled_refusals[CHECK_SECOND_PATH + 1];
+    unsigned lies_refused[LIES], lies_agreed; /* the second between two cheats, and so accepted */
 };
 
 struct game {
@@ -94,6 +107,9 @@ struct game {
     const struct character *characters[POSITIONS];
     const struct filters *filters[POSITIONS];
     uint32_t dishonest, required; /* by position */
+    uint32_t pooled, lied_about;  /* by segment; segment i joins positions i and i + 1 */
+    unsigned lies;                /* a bit for each kind that was told */
+    bool seen_pooled;             /* in a path that an end accepted */
     unsigned flags;
     size_t exchanges;
     struct story stories[1 + EXCHANGES_MAX];
@@ -108,6 +124,14 @@ void game_play(struct span choices, struct tally *tally);
 /* The next choice, below `count`. Once the bytes have run out it is 0, which is always the tamest.
  */
 size_t choose(struct game *game, size_t count);
+
+/* The same from the far end of the bytes, which leaves every other choice of a seed as it is. */
+size_t choose_aside(struct game *game, uint8_t count);
+
+static inline bool is_pooled(const struct game *game, size_t segment)
+{
+    return game->pooled >> segment & 1;
+}
 
 static inline bool is_dishonest(const struct game *game, size_t position)
 {
@@ -132,6 +156,11 @@ void cast_choose(struct game *game);
 
 /* Another authority's certificate, under the name of the middlebox at `position`. */
 const struct credential *cast_impostor(size_t position);
+
+/* pooling.c. `hellos` has the hello as each party sends it on. */
+void pooling_choose(struct game *game);
+void pooling_bind(struct game *game, const struct hello *hellos);
+void pooling_lie(struct game *game, size_t position, const struct hello *hellos);
 
 /* handshake.c. True if every party has its keys. */
 bool handshake_play(struct game *game);

@@ -12,6 +12,7 @@ enum plot {
     PLOT_IMPERSONATE,  /* it attests under another's name */
     PLOT_FLIP_CONFIRM, /* which the next cheat puts right */
     PLOTS,
+    PLOT_LIE_OF_POOLING = PLOTS, /* chosen aside */
 };
 
 static void flip_bit(struct game *game, struct buf *message)
@@ -62,6 +63,7 @@ static bool attest(struct game *game, const enum plot *plots)
         if (plots[i] == PLOT_ALTER_HELLO)
             alter_hello(game, &hellos[i]);
     }
+    pooling_bind(game, hellos);
     parties->server = server_handshake_attest(
         &parties->ephemerals[game->last], parties->credentials[game->last], &hellos[game->last],
         &parties->server_policy, &parties->far[game->last - 1], NULL, &parties->attestations,
@@ -69,6 +71,8 @@ static bool attest(struct game *game, const enum plot *plots)
     assert_non_null(parties->server);
     for (size_t i = game->last - 1; i > 0; i--) {
         parties->hello = hellos[i - 1];
+        if (plots[i] == PLOT_LIE_OF_POOLING)
+            pooling_lie(game, i, hellos);
         if (is_dishonest(game, i))
             attest_dishonestly(game, i, plots[i]);
         else if (!parties_attest_at(parties, i))
@@ -104,7 +108,12 @@ bool handshake_play(struct game *game)
     enum plot plots[POSITIONS] = {PLOT_NONE};
     bool plotted = choose(game, 8) == 7;
     for (size_t i = 1; plotted && i < game->last; i++) {
-        if (is_dishonest(game, i) && (plots[i] = (enum plot)choose(game, PLOTS))) {
+        if (!is_dishonest(game, i))
+            continue;
+        plots[i] = (enum plot)choose(game, PLOTS);
+        if (game->pooled && choose_aside(game, 2))
+            plots[i] = PLOT_LIE_OF_POOLING;
+        if (plots[i]) {
             game->moves++;
             game_note(game, "m%zu has plot %d for the handshake\n", i, plots[i]);
         }

@@ -11,6 +11,7 @@
 enum {
     GAMES = 4000,
     CHOICES = 1024,
+    HANDSHAKE_CHECKS = 5, /* so many come first in was_thorough() */
 };
 
 static char playing[64];
@@ -51,9 +52,18 @@ static bool was_thorough(const struct tally *tally)
         thorough &= tally->inspectors_answers[way] && tally->rewrites[way];
     }
     printf("%u inspectors were witnesses\n", tally->witnesses);
+    printf("%u games got past the handshake on a pooled segment; %u lies between cheats stood\n",
+           tally->pooled_games, tally->lies_agreed);
+    thorough &= tally->pooled_games > tally->games / 4 && tally->lies_agreed;
+    for (enum lie lie = 0; lie < LIES; lie++) {
+        printf("lie %d about pooling was refused %u times\n", lie, tally->lies_refused[lie]);
+        thorough &= tally->lies_refused[lie] > 0;
+    }
+    printf("refusals, and those in such games:\n");
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
-        printf("%8u %s\n", tally->refusals[checks[i]], check_name(checks[i]));
-        thorough &= tally->refusals[checks[i]] > 0;
+        unsigned all = tally->refusals[checks[i]], pooled = tally->pooled_refusals[checks[i]];
+        printf("%8u %8u %s\n", all, pooled, check_name(checks[i]));
+        thorough &= all > pooled && (i < HANDSHAKE_CHECKS || pooled);
     }
     return thorough || tally->games < GAMES;
 }

@@ -423,6 +423,10 @@ static void note_refusal(struct game *game, const struct error *error)
     game_note(game, "%s: %s; suspects 0x%x\n", check_name(error->check), error->message,
               error->suspects);
     game->tally->refusals[error->check]++;
+    game->tally->pooled_refusals[error->check] += game->seen_pooled;
+    for (enum lie lie = 0; lie < LIES; lie++)
+        game->tally->lies_refused[lie] +=
+            error->check == CHECK_SEGMENT_REPORT && game->lies == 1U << lie;
 }
 
 void oracle_failure(struct game *game, const struct error *error)
@@ -442,6 +446,21 @@ static bool has_true_name(const struct game *game, const struct path *path, size
                   game->parties.credentials[position]->identity->name) == 0;
 }
 
+/* Two cheats may say what they like of the segment between them. */
+static void check_segments(struct game *game, const struct path *path)
+{
+    for (size_t i = 0; i < game->last && i + 1 < path->count; i++) {
+        bool lied = game->lied_about >> i & 1;
+        if (is_dishonest(game, i) && is_dishonest(game, i + 1)) {
+            game->tally->lies_agreed += lied;
+            continue;
+        }
+        promise(game, !lied && path->segments[i].shared == is_pooled(game, i),
+                "a segment with an honest end is shown as it is");
+        game->seen_pooled |= path->segments[i].shared;
+    }
+}
+
 void oracle_path(struct game *game, size_t position, const struct path *path,
                  const struct error *error)
 {
@@ -450,6 +469,7 @@ void oracle_path(struct game *game, size_t position, const struct path *path,
                 "both ends know the path");
         for (size_t i = 1; i < game->last; i++)
             promise(game, has_true_name(game, path, i), "both ends know the path");
+        check_segments(game, path);
         return;
     }
     note_refusal(game, error);
