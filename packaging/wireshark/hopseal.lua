@@ -1,4 +1,4 @@
--- A Wireshark dissector for hopseal/1, as docs/internals/protocol.md lays it out.
+-- A Wireshark dissector for hopseal/1 and hopseal-pool/1, as docs/internals/protocol.md has them.
 --
 -- It verifies nothing: no certificate, signature, digest, tag or permission. It shows what the
 -- parties sent, and a forgery looks like the truth.
@@ -21,9 +21,9 @@ local HELLO_EXTENSION = 0xff48
 local RESET_BASE = 0x48530000
 local LOG_MAX, PAYLOAD_MAX, ENTRIES_MAX = 128 * KIB, 64 * KIB, 17 -- an end, and 16 between
 
-local ATTESTATIONS, CONFIRM, NOTICE, INTRODUCTION = 1, 2, 3, 4
-local MESSAGES = { "attestations", "confirm", "notice", "introduction" }
-local MESSAGE_MAX = { 128 * KIB, 256 * KIB, KIB, 256 * KIB }
+local ATTESTATIONS, CONFIRM, NOTICE, INTRODUCTION, HELLO = 1, 2, 3, 4, 5
+local MESSAGES = { "attestations", "confirm", "notice", "introduction", "hello" }
+local MESSAGE_MAX = { 128 * KIB, 256 * KIB, KIB, 256 * KIB, 512 }
 
 local MIDDLEBOX, GATEWAY = 2, 3
 local ROLES = { [0] = "client", "server", "middlebox", "gateway" }
@@ -41,7 +41,12 @@ local ACTIONS = { "add", "change", "remove" }
 
 local EXTENSIONS = {
     [0x0010] = "staple", [0x0011] = "stock server's staple", [0x0020] = "abilities",
-    [0x8010] = "endorsements",
+    [0x0021] = "shared", [0x8010] = "endorsements",
+}
+
+local FRAMES = {
+    [0] = "DATA", "HEADERS", "PRIORITY", "RST_STREAM", "SETTINGS", "PUSH_PROMISE", "PING", "GOAWAY",
+    "WINDOW_UPDATE", "CONTINUATION",
 }
 
 local CHECKS = {
@@ -126,6 +131,9 @@ define("uint16", "extension.type", "Extension", base.HEX, EXTENSIONS)
 define("bytes", "extension.data", "Data")
 define_flag("abilities.current", "Keeps the current rules", 0x01)
 define_flag("abilities.introduction", "Asks for an introduction", 0x02)
+define_flag("abilities.pools", "Takes pooled connections", 0x04)
+define_flag("shared.client_side", "The segment on its client's side is pooled", 0x01)
+define_flag("shared.server_side", "The segment on its server's side is pooled", 0x02)
 define("none", "endorsement", "Endorsement")
 define("bytes", "endorsement.key", "SHA-256 of the key")
 define("string", "endorsement.name", "Name")
@@ -138,6 +146,10 @@ define("string", "notice.reporter", "Reporter")
 define("string", "notice.text", "Text")
 define("uint16", "reset.check", "Reset by the check", base.DEC, CHECKS)
 define("none", "draining", "The sender is draining")
+
+define("uint32", "channel", "Channel on the pooled connection's stream")
+define("uint8", "frame.type", "HTTP/2 frame", base.DEC, FRAMES)
+define("uint32", "frame.stream", "Stream")
 
 define("uint64", "exchange", "Exchange")
 define("string", "direction", "Direction")
@@ -474,7 +486,9 @@ end
 
 local function dissect_extension(tree, r, kind, view)
     if kind == "abilities" then
-        add_flags(tree, r, "abilities.current", "abilities.introduction")
+        add_flags(tree, r, "abilities.current", "abilities.introduction", "abilities.pools")
+    elseif kind == "shared" then
+        add_flags(tree, r, "shared.client_side", "shared.server_side")
     elseif kind == "endorsements" then
         while r:left() > 0 do
             dissect_endorsement(tree, r)
@@ -577,7 +591,11 @@ end
 local function dissect_message(tree, r, view, only)
     local kind = r:add_number(tree, "message.type", 1, only and { [only] = true } or MESSAGES)
     local length = r:add_number(tree, "message.length", 3)
-    summarise(view, MESSAGES[kind])
+    if kind ~= HELLO then
+        summarise(view, MESSAGES[kind])
+    elseif not only then
+        malformed("a hello message may only start a channel of a pooled connection")
+    end
     if length > MESSAGE_MAX[kind] then
         malformed("%s may have %d bytes, not %d", MESSAGES[kind], MESSAGE_MAX[kind], length)
     end
@@ -592,6 +610,8 @@ local function dissect_message(tree, r, view, only)
         dissect_party(statement:open(tree, "introduction"), statement, view, false)
         statement:finish("a statement")
         dissect_message(tree, body, view, CONFIRM)
+    elseif kind == HELLO then
+        dissect_hello(tree, body, view)
     else
         dissect_notice(tree, body, view)
     end
@@ -894,13 +914,91 @@ function RECORD.measure(header)
     end
 end
 
+---- HPACK ----
+
+-- Wireshark keeps one HPACK table for a connection, and each channel of a pooled one has its own.
+-- So this reads what is needed of RFC 7541: a `:path` that is a slash and digits.
+
+local HPACK_STATIC, PATH_IN_HUFFMAN = 61, "\185\88\211\63"
+local STATIC_PATHS = { [4] = { is_path = true }, [5] = { is_path = true } }
+-- By their code, after a leading 1 that keeps its length.
+local HUFFMAN = {
+    [0x20] = "0", [0x21] = "1", [0x22] = "2", [0x58] = "/", [0x59] = "3", [0x5a] = "4",
+    [0x5b] = "5", [0x5c] = "6", [0x5d] = "7", [0x5e] = "8", [0x5f] = "9",
+}
+
+-- `first` is the byte that it starts in, of which it has the values below `range`.
+local function hpack_integer(r, first, range)
+    local number, scale = first % range, 1
+    local more = number == range - 1
+    while more do
+        local byte = r:number(1, "an HPACK integer")
+        number, scale, more = number + byte % 128 * scale, scale * 128, byte >= 128
+        if more and scale > 0x200000 then
+            malformed("an HPACK integer is too long")
+        end
+    end
+    return number
+end
+
+-- Returns the bytes, and whether they are in Huffman's code.
+local function hpack_string(r)
+    local first = r:number(1, "an HPACK string")
+    return r:take(hpack_integer(r, first, 128), "an HPACK string"):raw(), first >= 128
+end
+
+-- Nothing, if the text has any other character.
+local function huffman_path(bytes)
+    local text, code = {}, 1
+    for at = 1, #bytes do
+        for shift = 7, 0, -1 do
+            code = code * 2 + (has_bit(bytes:byte(at), 2 ^ shift) and 1 or 0)
+            if HUFFMAN[code] then
+                text[#text + 1], code = HUFFMAN[code], 1
+            elseif code > 0xff then
+                return nil
+            end
+        end
+    end
+    return table.concat(text)
+end
+
+-- `entries` is the dynamic table, oldest first. Eviction moves no index, so it evicts nothing.
+local function hpack_path(r, entries)
+    local function entry_at(index)
+        return STATIC_PATHS[index] or entries[#entries + HPACK_STATIC + 1 - index] or {}
+    end
+    local path
+    while r:left() > 0 do
+        local first, entry = r:number(1), {}
+        if first >= 0x80 then
+            entry = entry_at(hpack_integer(r, first, 0x80))
+        elseif first >= 0x20 and first < 0x40 then
+            hpack_integer(r, first, 0x20) -- the table's size
+        else
+            local index = hpack_integer(r, first, first >= 0x40 and 0x40 or 0x10)
+            if index > 0 then
+                entry.is_path = entry_at(index).is_path
+            else
+                local name, coded = hpack_string(r)
+                entry.is_path = name == (coded and PATH_IN_HUFFMAN or ":path")
+            end
+            local value, coded = hpack_string(r)
+            entry.path = entry.is_path and (coded and huffman_path(value) or not coded and value)
+            entries[#entries + 1] = first >= 0x40 and entry or nil
+        end
+        path = path or entry.path
+    end
+    return path
+end
+
 ---- HTTP/2 ----
 
--- Wireshark's own dissector gets each whole frame, and undoes HPACK.
+-- Wireshark's own dissector gets each whole frame of a connection, and undoes HPACK.
 local http2, http2_path = Dissector.get("http2"), Field.new("http2.headers.path")
 
 local H2_DATA, H2_HEADERS, H2_RESET, H2_PING, H2_GOAWAY, H2_CONTINUATION = 0, 1, 3, 6, 7, 9
-local H2_END_STREAM, H2_ACK, H2_PADDED = 0x01, 0x01, 0x08
+local H2_END_STREAM, H2_ACK, H2_END_HEADERS, H2_PADDED, H2_PRIORITY = 0x01, 0x01, 0x04, 0x08, 0x20
 
 local function exchange_of(channel, stream)
     local exchange = channel.exchanges[stream] or {}
@@ -923,14 +1021,16 @@ local function exchange_number(path)
     return number
 end
 
-local function dissect_data(tree, r, view, flow, frame, flags)
-    if has_bit(flags, H2_PADDED) then
-        local padding = r:number(1, "the length of padding")
-        if padding > r:left() then
-            malformed("a frame is shorter than its padding")
-        end
-        r = r:take(r:left() - padding)
+local function unpadded(r, flags)
+    local padding = has_bit(flags, H2_PADDED) and r:number(1, "the length of padding") or 0
+    if padding > r:left() then
+        malformed("a frame is shorter than its padding")
     end
+    return r:take(r:left() - padding)
+end
+
+local function dissect_data(tree, r, view, flow, frame, flags)
+    r = unpadded(r, flags)
     frame.pieces = frame.pieces or split(flow, r, view.pinfo.number)
     dissect_pieces(tree, r, view, flow, frame.pieces)
 end
@@ -948,34 +1048,73 @@ local function dissect_reset(tree, r, view)
     if code >= 0 and code <= 0xffff then
         local text = "reset (" .. (CHECKS[code] or "connection") .. ")"
         tree:add(fields["reset.check"], r.tvb(r.at - 2, 2))
-            :add_proto_expert_info(REFUSAL, "The exchange was " .. text)
+            :add_proto_expert_info(REFUSAL, (view.channel.streams and "The channel" or
+                "The exchange") .. " was " .. text)
         summarise(view, text)
     end
 end
 
-local function dissect_frame(tree, r, view, segment_flow, frame)
-    local paths_before = select("#", http2_path())
-    hand_over(http2, r, view.pinfo, view.root)
-    r:take(3)
-    local kind, flags = r:number(1), r:number(1)
-    local stream = r:number(4) % 0x80000000
-    if kind == H2_DATA or kind == H2_HEADERS or kind == H2_CONTINUATION then
-        local exchange = exchange_of(view.channel, stream)
-        local flow, path = exchange[segment_flow.direction], ({ http2_path() })[paths_before + 1]
-        exchange.number = exchange.number or path and exchange_number(path.value)
-        if kind == H2_DATA then
-            dissect_data(tree, r, view, flow, frame, flags)
-        end
-        if kind ~= H2_CONTINUATION and has_bit(flags, H2_END_STREAM) then
-            dissect_stream_end(tree, flow)
-        end
-    elseif kind == H2_RESET then
+-- The `:path` of the field block that this frame ends, in a channel of a pooled connection.
+local function nested_path(r, flow, frame, kind, flags)
+    if kind == H2_DATA or flow.direction ~= "request" or frame.decoded then
+        return nil
+    end
+    frame.decoded = true
+    if kind == H2_HEADERS then
+        r, flow.block = unpadded(r, flags), {}
+        r:take(has_bit(flags, H2_PRIORITY) and 5 or 0, "a priority")
+    end
+    local block = flow.block or malformed("CONTINUATION follows no HEADERS")
+    block[#block + 1] = r:raw()
+    if has_bit(flags, H2_END_HEADERS) then
+        local bytes = table.concat(block)
+        flow.block = nil
+        return hpack_path(setmetatable({ bytes = bytes, at = 0, stop = #bytes }, Reader),
+            flow.hpack)
+    end
+end
+
+local function dissect_signal(tree, r, view, kind, flags)
+    if kind == H2_RESET then
         dissect_reset(tree, r, view)
     elseif kind == H2_PING and not has_bit(flags, H2_ACK) and r:raw() == "draining" then
         r:add(tree, "draining")
         summarise(view, "draining")
     elseif kind == H2_GOAWAY and r:take(8, "GOAWAY") and r:raw():byte() == NOTICE then
         dissect_message(tree, r, view)
+    end
+end
+
+-- Returns the type, the flags and the stream.
+local function read_frame_header(r)
+    r:take(3)
+    local kind, flags = r:number(1), r:number(1)
+    return kind, flags, r:number(4) % 0x80000000
+end
+
+local function dissect_frame(tree, r, view, segment_flow, frame)
+    local paths_before, nested = select("#", http2_path()), segment_flow.hpack
+    if not nested then
+        hand_over(http2, r, view.pinfo, view.root)
+    end
+    local kind, flags, stream = read_frame_header(r)
+    if nested then
+        tree:add(fields["frame.type"], r.tvb(r.at - 6, 1))
+            :add(fields["frame.stream"], r.tvb(r.at - 4, 4), stream)
+    end
+    if kind ~= H2_DATA and kind ~= H2_HEADERS and kind ~= H2_CONTINUATION then
+        return dissect_signal(tree, r, view, kind, flags)
+    end
+    local exchange = exchange_of(view.channel, stream)
+    local flow, found = exchange[segment_flow.direction], ({ http2_path() })[paths_before + 1]
+    local path = nested and nested_path(r, segment_flow, frame, kind, flags) or
+        found and found.value
+    exchange.number = exchange.number or path and exchange_number(path)
+    if kind == H2_DATA then
+        dissect_data(tree, r, view, flow, frame, flags)
+    end
+    if kind ~= H2_CONTINUATION and has_bit(flags, H2_END_STREAM) then
+        dissect_stream_end(tree, flow)
     end
 end
 
@@ -992,11 +1131,12 @@ function PREFACE.measure(header)
     return #header, header == MAGIC and FRAME or nil
 end
 
-function PREFACE.dissect(_, r, view)
+function PREFACE.dissect(_, r, view, flow)
     if r:raw() ~= MAGIC then
         malformed("HTTP/2's preface does not follow confirm")
+    elseif not flow.hpack then
+        hand_over(http2, r, view.pinfo, view.root)
     end
-    hand_over(http2, r, view.pinfo, view.root)
 end
 
 local MESSAGE = { name = "a message", header = 4 }
@@ -1004,7 +1144,7 @@ local MESSAGE = { name = "a message", header = 4 }
 -- The type also tells which way the flow goes.
 function MESSAGE.measure(header, flow)
     local kind, length = header:byte(), number_in(header, 2, 4)
-    if MESSAGES[kind] and length <= MESSAGE_MAX[kind] then
+    if MESSAGES[kind] and kind ~= HELLO and length <= MESSAGE_MAX[kind] then
         flow.direction = kind == ATTESTATIONS and "response" or "request"
         return #header + length, kind == ATTESTATIONS and FRAME or kind ~= NOTICE and PREFACE or nil
     end
@@ -1012,6 +1152,92 @@ end
 
 function MESSAGE.dissect(tree, r, view)
     dissect_message(tree, r, view)
+end
+
+-- What a flow has begun and not finished, itself or in anything that it carries.
+local function unfinished_unit(flow)
+    local unit = flow.unit
+    for _, carried in pairs(flow.direction and (flow.channel.streams or flow.channel.exchanges)
+        or {}) do
+        local inner = carried[flow.direction]
+        unit = unit or (inner.channel and unfinished_unit(inner)) or inner.unit
+    end
+    return unit
+end
+
+---- Pooled connections ----
+
+local HELLO_MESSAGE = { name = "a message", header = 4 }
+
+function HELLO_MESSAGE.measure(header)
+    local length = number_in(header, 2, 4)
+    if header:byte() == HELLO and length <= MESSAGE_MAX[HELLO] then
+        return #header + length, MESSAGE
+    end
+end
+
+function HELLO_MESSAGE.dissect(tree, r, view)
+    if r:raw():byte() ~= HELLO then
+        malformed("a channel of a pooled connection does not start with the hello")
+    end
+    dissect_message(tree, r, view, HELLO)
+end
+
+-- Each stream stands for a segment, and has its two flows.
+local function channel_of(connection, stream)
+    local channel = connection.streams[stream] or { exchanges = {} }
+    if not channel.request then
+        channel.request = { layout = HELLO_MESSAGE, channel = channel, hpack = {} }
+        channel.response = { layout = MESSAGE, channel = channel, hpack = {} }
+        connection.streams[stream] = channel
+    end
+    return channel
+end
+
+local function dissect_pooled_frame(tree, r, view, connection_flow, frame)
+    hand_over(http2, r, view.pinfo, view.root)
+    local kind, flags, stream = read_frame_header(r)
+    if kind == H2_DATA or kind == H2_RESET then
+        tree = tree:add(fields.channel, r.tvb(r.at - 4, 4), stream)
+    end
+    if kind ~= H2_DATA then
+        return dissect_signal(tree, r, view, kind, flags)
+    end
+    local channel = channel_of(view.channel, stream)
+    local flow = channel[connection_flow.direction]
+    dissect_data(tree, r, setmetatable({ channel = channel }, { __index = view }), flow, frame,
+        flags)
+    if has_bit(flags, H2_END_STREAM) then
+        frame.cut = frame.cut or not frame.ended and unfinished_unit(flow)
+        frame.ended = true
+        if frame.cut then
+            add_truncated(tree, "The channel", frame.cut)
+        end
+    end
+end
+
+local POOLED_FRAME = { name = FRAME.name, header = FRAME.header, dissect = dissect_pooled_frame }
+
+function POOLED_FRAME.measure(header)
+    return FRAME.measure(header), POOLED_FRAME
+end
+
+-- Either side may speak first. The one that connected starts with the preface.
+local POOLED_START = { name = "the start of HTTP/2", header = FRAME.header }
+
+function POOLED_START.measure(header, flow)
+    flow.direction = header == MAGIC:sub(1, #header) and "request" or "response"
+    return flow.direction == "request" and #MAGIC or FRAME.measure(header), POOLED_FRAME
+end
+
+function POOLED_START.dissect(tree, r, view, flow, frame)
+    if flow.direction == "response" then
+        dissect_pooled_frame(tree, r, view, flow, frame)
+    elseif r:raw() == MAGIC then
+        hand_over(http2, r, view.pinfo, view.root)
+    else
+        malformed("a pooled connection does not start with HTTP/2's preface")
+    end
 end
 
 ---- Segments ----
@@ -1044,13 +1270,14 @@ local function stream_number()
     return stream and stream.value
 end
 
-local function flow_of(pinfo)
+local function flow_of(pinfo, pooled)
     local forth, back = directions_of(pinfo)
     local stream = stream_number()
     if not flows[forth] or flows[forth].stream ~= stream then
-        local channel = { exchanges = {} }
-        flows[forth] = { layout = MESSAGE, channel = channel, stream = stream }
-        flows[back] = { layout = MESSAGE, channel = channel, stream = stream }
+        local channel = pooled and { streams = {} } or { exchanges = {} }
+        local layout = pooled and POOLED_START or MESSAGE
+        flows[forth] = { layout = layout, channel = channel, stream = stream }
+        flows[back] = { layout = layout, channel = channel, stream = stream }
     end
     return flows[forth]
 end
@@ -1075,12 +1302,12 @@ local function write_columns(view)
     end
 end
 
-function hopseal.dissector(tvb, pinfo, root)
+local function dissect_decrypted(tvb, pinfo, root, pooled)
     local ordinal = tonumber(pinfo.private.hopseal_calls or 0) + 1
     pinfo.private.hopseal_calls = tostring(ordinal)
     local key, r = pinfo.number .. " " .. ordinal, reader_of(tvb)
     if not calls[key] then
-        local flow = flow_of(pinfo)
+        local flow = flow_of(pinfo, pooled)
         calls[key] = { flow = flow, pieces = split(flow, r, pinfo.number) }
     end
     local flow = calls[key].flow
@@ -1090,7 +1317,18 @@ function hopseal.dissector(tvb, pinfo, root)
     return tvb:len()
 end
 
+local pool = Proto("hopseal_pool", "Hopseal on a pooled connection")
+
+function hopseal.dissector(tvb, pinfo, root)
+    return dissect_decrypted(tvb, pinfo, root, false)
+end
+
+function pool.dissector(tvb, pinfo, root)
+    return dissect_decrypted(tvb, pinfo, root, true)
+end
+
 DissectorTable.get("tls.alpn"):add("hopseal/1", hopseal)
+DissectorTable.get("tls.alpn"):add("hopseal-pool/1", pool)
 
 ---- Outside the decrypted bytes ----
 
@@ -1104,14 +1342,6 @@ local function find_hello()
             return r:part(extension.offset + 2, r.stop - extension.offset - 2)
         end
     end
-end
-
-local function unfinished_unit(flow)
-    local unit = flow.unit
-    for _, exchange in pairs(flow.channel.exchanges) do
-        unit = unit or flow.direction and exchange[flow.direction].unit
-    end
-    return unit
 end
 
 -- Notes, in the order of the capture, whether a notice answers a hello in place of TLS, and what

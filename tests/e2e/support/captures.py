@@ -53,9 +53,9 @@ def capture(world, connections, segment_size=1448, one_port=False):
 
 
 class Encrypter:
-    """Puts any bytes inside real TLS under the name hopseal/1, and logs the secrets to `keys`."""
+    """Puts any bytes inside real TLS under an ALPN name, and logs the secrets to `keys`."""
 
-    def __init__(self, world):
+    def __init__(self, world, alpn="hopseal/1"):
         self.keys, cert = world.file("keys"), world.ca.server()
         self.client = ssl.create_default_context(cafile=world.ca.pem)
         self.client.keylog_filename = self.keys
@@ -63,7 +63,7 @@ class Encrypter:
         self.server.load_cert_chain(cert.pem, cert.key)
         self.server.num_tickets = 0
         for context in (self.client, self.server):
-            context.set_alpn_protocols(["hopseal/1"])
+            context.set_alpn_protocols([alpn])
 
     def __call__(self, connection, record_size=16384):
         inward, outward = ([ssl.MemoryBIO(), ssl.MemoryBIO()] for _ in range(2))
@@ -131,6 +131,13 @@ class Node:
         """What is shown for a number, such as `HEAD` for `Type: HEAD (1)`."""
         shown = [each.get("showname") for each in self._find(name)]
         return [text.partition(": ")[2].partition(" (")[0] for text in shown]
+
+    def channels(self):
+        """Of a pooled connection, by stream."""
+        found = {}
+        for each in self._find("channel"):
+            found.setdefault(int(each.get("show")), []).append(each)
+        return {stream: Node(elements) for stream, elements in found.items()}
 
     def problems(self):
         found = self.each("_ws.expert")
