@@ -6,7 +6,10 @@ import mmap
 import os
 
 import pytest
-from harness import BUILD, HELLO, RELEASE_BUILD
+from harness import BUILD, HELLO, RELEASE_BUILD, wait_until
+from load import size
+from operator_tools import events, reload
+from pooled import warm
 
 ALLOW = ["request-header:x-seen", "response-header:x-seen"]
 FILTERS = [
@@ -28,9 +31,9 @@ class Starver:
             "ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
         }
 
-    def each(self, attempt):
+    def each(self, attempt, step=1):
         """Yields what `attempt` gives, until it makes too few allocations to meet the failure."""
-        for failing in itertools.count(1):
+        for failing in itertools.count(1, step):
             self.countdown.value = failing
             result = attempt()
             reached, self.countdown.value = self.countdown.value <= 0, 0
@@ -57,22 +60,72 @@ def check(result):
     return False
 
 
-@pytest.mark.parametrize("starved", ["client", "middlebox", "server"])
-def test_any_allocation_of_a_fetch_may_fail(world, starver, monkeypatch, starved):
-    def within(name, action):
+class Path:
+    """A client, a middlebox and a server, of which one is starved."""
+
+    def __init__(self, world, starver, monkeypatch, starved, **route):
+        self.world, self.starver, self.monkeypatch = world, starver, monkeypatch
+        self.starved = starved
+        world.ca.server(), world.ca.middlebox(allow=ALLOW)
+        server = self.within("server", world.server)
+        self.waf = self.within(
+            "middlebox", lambda: world.middlebox(server, allow=ALLOW, filters=FILTERS, **route)
+        )
+
+    def within(self, name, action):
         # The others run without sanitizers, since there are hundreds of fetches.
-        world.build = BUILD if name == starved else RELEASE_BUILD
-        with monkeypatch.context() as patch:
-            for variable, value in starver.environment.items() if name == starved else ():
+        self.world.build = BUILD if name == self.starved else RELEASE_BUILD
+        with self.monkeypatch.context() as patch:
+            for variable, value in self.starver.environment.items() if name == self.starved else ():
                 patch.setenv(variable, value)
             return action()
 
-    def fetch():
-        return within("client", lambda: world.fetch(waf, "/hello.txt", "-f", "-m", 20))
+    def fetch(self):
+        options = ["/hello.txt", "-f", "-m", 20]
+        return self.within("client", lambda: self.world.fetch(self.waf, *options))
 
-    world.ca.server(), world.ca.middlebox(allow=ALLOW)
-    server = within("server", world.server)
-    waf = within("middlebox", lambda: world.middlebox(server, allow=ALLOW, filters=FILTERS))
-    outcomes = [check(result) for result in starver.each(fetch)]
+    def await_pooling(self):
+        self.within("client", lambda: warm(self.world, self.waf, False, True))
+
+
+@pytest.mark.parametrize("starved", ["client", "middlebox", "server"])
+def test_any_allocation_of_a_fetch_may_fail(world, starver, monkeypatch, starved):
+    path = Path(world, starver, monkeypatch, starved)
+    outcomes = [check(result) for result in starver.each(path.fetch)]
     assert outcomes.count(False) > 10
-    assert check(fetch())
+    assert check(path.fetch())
+
+
+@pytest.mark.parametrize("starved", ["middlebox", "server"])
+def test_any_allocation_of_a_pooled_channel_may_fail(world, starver, monkeypatch, starved):
+    path = Path(world, starver, monkeypatch, starved, next_pool=True)
+    path.await_pooling()
+    outcomes = []
+    for result in starver.each(path.fetch):
+        outcomes.append(check(result))
+        if not outcomes[-1]:
+            path.await_pooling()  # the failure may have cost the connection
+    assert outcomes.count(False) > 10
+    assert check(path.fetch())
+
+
+@pytest.mark.parametrize("starved", ["middlebox", "server"])
+def test_any_allocation_that_opens_a_pooled_connection_may_fail(
+    world, starver, monkeypatch, starved
+):
+    """Each try needs a reload and two fetches, so by default only some allocations are tried."""
+    path = Path(world, starver, monkeypatch, starved, next_pool=True)
+
+    def is_over():
+        result = path.fetch()
+        pooled = check(result) and result.report["segments"][1].get("shared")
+        return pooled or starver.countdown.value <= 0
+
+    def attempt():
+        wait_until(is_over, "a pooled channel, or the failure")
+
+    step = size("HOPSEAL_ALLOCATION_STEP", 11)
+    for _ in starver.each(attempt, step):
+        reload(path.waf)
+    assert step > 1 or events(path.waf, "pool-failed")
+    path.await_pooling()

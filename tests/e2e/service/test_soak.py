@@ -20,6 +20,7 @@ from icap_peer import IcapPeer, icap
 from inspectors import guarded, stock_request
 from load import load, size
 from operator_tools import Admin, reload
+from pooled import pooling, warm
 
 ROUNDS = 10  # the first two warm the allocator up
 GROWTH_KIB = 1024
@@ -32,12 +33,13 @@ STAMPING = {"allow": ["response-header:x-seen", "gateway"], "filters": [STAMP]}
 class Watched:
     """A middlebox that changes a field, before a server. Each has two workers."""
 
-    def __init__(self, world, **site):
+    def __init__(self, world, next_pool=None, **site):
         world.build = RELEASE_BUILD
         self.admins = [Admin(), Admin()]
         top = {"workers": 2, "log": os.devnull, "timeouts": {"idle": "1h", "handshake": "1m"}}
         self.server = world.server(top={"admin": self.admins[1], **top}, **site)
-        self.waf = world.middlebox(self.server, top={"admin": self.admins[0], **top}, **STAMPING)
+        top["admin"] = self.admins[0]
+        self.waf = world.middlebox(self.server, top=top, next_pool=next_pool, **STAMPING)
         self.folders = [Path(f"/proc/{one.process.pid}") for one in (self.waf, self.server)]
         self.await_connections(0)
         self.samples = []
@@ -83,19 +85,23 @@ def generator(world, via, *options, path="hello.txt"):
     return subprocess.Popen(list(map(str, command)), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
+def hold(world, via, count, holders):
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    for batch in (min(BATCH, left) for left in range(count, 0, -BATCH)):
+        options = ["--connections", batch, "--requests", batch, "--per-connection", 1, "--hold"]
+        holder = holders.enter_context(generator(world, via, *options))
+        totals = json.loads(holder.stdout.readline())
+        assert (totals["succeeded"], totals["connections"]) == (batch, batch)
+
+
 def test_channels_are_held(world):
     count = size("HOPSEAL_CHANNELS", 300)
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     path = Watched(world)
     assert world.fetch(path.waf).out == HELLO
     path.sample(1)
     memory, descriptors = path.samples[0]
     with ExitStack() as holders:
-        for batch in (min(BATCH, left) for left in range(count, 0, -BATCH)):
-            options = ["--connections", batch, "--requests", batch, "--per-connection", 1, "--hold"]
-            holder = holders.enter_context(generator(world, path.waf, *options))
-            totals = json.loads(holder.stdout.readline())
-            assert (totals["succeeded"], totals["connections"]) == (batch, batch)
+        hold(world, path.waf, count, holders)
         path.await_connections(count)
         assert world.fetch(path.waf).report["verdict"] == "audited"
         path.await_connections(count)
@@ -103,6 +109,34 @@ def test_channels_are_held(world):
         print(f"{count} held: KiB {path.memory()}, each {each}, descriptors {path.descriptors()}")
     path.await_connections(0)
     path.await_descriptors(descriptors)
+    path.need_true_memory()
+    assert max(each) < CHANNEL_KIB
+
+
+def test_channels_are_held_on_pooled_segments(world):
+    """A channel that comes while a worker's connections are full gets one of its own."""
+    count = size("HOPSEAL_CHANNELS", 300)
+    path = Watched(world, next_pool=True)
+    memory = path.memory()
+
+    def onward():
+        established = f":{path.server.port:04X} 01 "
+        return Path("/proc/net/tcp").read_text().count(established)
+
+    with generator(world, path.waf, "--requests", 40, "--per-connection", 1) as process:
+        assert not json.loads(process.stdout.read())["failed"]
+    with ExitStack() as holders:
+        hold(world, path.waf, count, holders)
+        path.admins[0].expect("connections", count)
+        assert path.admins[1].metrics()["connections"] >= count
+        warm(world, path.waf, False, True)
+        each = [(now - then) / count for now, then in zip(path.memory(), memory, strict=True)]
+        print(f"{count} held: KiB {path.memory()}, each {each}, descriptors {path.descriptors()}")
+        print(f"on {onward()} connections onward")
+        assert count / 256 <= onward() < count / 4
+    path.admins[0].expect("connections", 0)
+    wait_until(lambda: onward() <= 4 + count / 100, "only pooled connections to be left")
+    print(f"of which {onward()} were pooled")
     path.need_true_memory()
     assert max(each) < CHANNEL_KIB
 
@@ -187,3 +221,19 @@ def test_workers_share_gateways_and_backends_across_reloads(world):
                 rotate_and_reload(daemon, admin)
             assert world.curl(waf).out == HELLO
     assert all(totals["succeeded"] and not totals["failed"] for totals in loads), loads
+
+
+def test_workers_share_pooled_routes_across_reloads(world):
+    """For ThreadSanitizer: a gateway and a middlebox that both pool, and replace connections."""
+    top, site = {"workers": 3, "limits": {"per-ip": 1000}}, world.ca.server()
+    server = world.server(top=top)
+    far = pooling(world, server, name="far.test", top=top)
+    near = pooling(world, far, top=top, site_cert=site.pem, site_key=site.key, **STAMPING)
+    options = ["--connections", 4, "--per-connection", 1, "--requests", 24]
+    for _ in range(size("HOPSEAL_RELOADS", 3) // 3 or 1):
+        for daemon in (server, far, near):
+            loads = [generator(world, near, *options, "--protocol", p) for p in ("audited", "h2")]
+            reload(daemon)
+            for process in loads:
+                assert json.loads(process.communicate()[0])["succeeded"] == 24
+        warm(world, near, False, True, True)
