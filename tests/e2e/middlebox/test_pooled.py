@@ -244,6 +244,18 @@ def test_a_peer_with_the_right_key_has_to_keep_the_rules(world, options, words):
     other.kill()
 
 
+def test_the_right_key_under_an_unknown_authority_is_not_pooled_to(world, stranger):
+    cert, request = world.ca.middlebox("far.test"), world.file("far.csr")
+    run("openssl", "req", "-new", "-key", cert.key, "-subj", "/CN=far.test", "-out", request)
+    forged = stranger.issue("middlebox", "far.test", "--for", ORIGIN, "--csr", request)
+    put(forged.key, cert.key)
+    server = world.server()
+    hops = [world.middlebox(server, cert=each) for each in (cert, forged)]
+    waf = pooling(world, by_protocol(world, *hops))
+    never_pooled(world, waf)
+    assert "not trusted" in wait_until(lambda: events(waf, "pool-failed"), "the event")[0]
+
+
 def test_keys_that_do_not_go_with_it(world):
     assert "names only one" in route_error(world, next_pool=True, send_proxy_protocol=True)
     assert "needs TLS 1.3" in route_error(world, next_pool=True, next_tls={"max": "1.2"})

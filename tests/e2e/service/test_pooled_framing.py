@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import signal
 import ssl
 from contextlib import contextmanager
 
@@ -249,6 +250,28 @@ def test_a_channel_meets_the_configuration_in_force(world, keys, words):
         reload(waf)
         with context_for(world).wrap_socket(plain, server_hostname=ORIGIN) as connection:
             assert words in Dialler(connection).refusal()
+
+
+def test_a_channel_outlasts_its_connection_and_the_key_that_this_showed(world):
+    admin, server, other = Admin(), world.server(), world.ca.middlebox(key_type="p384")
+    waf = world.middlebox(server, top={"admin": admin})
+    admin.expect("connections", 0)
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        with connect(waf) as plain:
+            admin.expect("connections", 1)
+            edit(waf, cert=other.pem, key=other.key)
+            reload(waf)
+            with context_for(world).wrap_socket(plain, server_hostname=ORIGIN) as connection:
+                peer = Dialler(connection)
+                peer.open()
+                peer.fill(hello_message(hello()))
+                admin.expect("unconfirmed_channels", 1)
+                peer.stream.close()
+        admin.expect("connections", 0)
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+    assert waf.reports()[0]["error"]["check"] == "connection"
 
 
 def test_a_spent_budget_refuses_new_channels(world):

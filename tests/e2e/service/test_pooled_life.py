@@ -55,9 +55,11 @@ def test_new_settings_toward_the_same_hop_get_a_new_connection(world):
     server, chacha = world.server(), "TLS_CHACHA20_POLY1305_SHA256"
     waf = pooling(world, server)
     warm(world, waf, False, True)
-    edit(waf, routes=[world.route(server, next_pool=True, next_tls={"ciphers": [chacha]})])
-    reload(waf)
-    for result in (world.fetch(waf), warm(world, waf, False, True)):
+    with held(world, waf, 1):
+        edit(waf, routes=[world.route(server, next_pool=True, next_tls={"ciphers": [chacha]})])
+        reload(waf)
+        results = world.fetch(waf), warm(world, waf, False, True)
+    for result in results:
         assert result.report["segments"][1]["cipher"] == chacha
 
 

@@ -36,18 +36,17 @@ static void a_spent_budget_cuts_only_the_channel_that_holds_much(void **state)
     struct ends stalled = open_stream(dialler, acceptor), other = open_stream(dialler, acceptor);
     pipe_write(stalled.accepted, span_of(much, sizeof much));
     wire_settle();
-    assert_int_equal(pipe_room(stalled.dialled), IO_OK);
+    enum io before = pipe_room(stalled.dialled);
 
     budget_set_limit(sizeof much / 2);
     pipe_write(other.accepted, span_text("x"));
     wire_settle();
     budget_set_limit(BUDGET_DEFAULT);
-    assert_int_equal(pipe_room(stalled.accepted), IO_FAILED);
-    assert_int_equal(stalled.accepted->error.check, CHECK_LIMIT);
-    uint8_t byte;
+    enum check cause =
+        pipe_room(stalled.accepted) == IO_FAILED ? stalled.accepted->error.check : CHECK_NONE;
+    uint8_t byte = 0;
     size_t got;
-    assert_int_equal(pipe_read(other.dialled, &byte, 1, &got), IO_OK);
-    assert_int_equal(byte, 'x');
+    enum io passed = pipe_read(other.dialled, &byte, 1, &got);
 
     struct pipe *pipes[] = {stalled.dialled, stalled.accepted, other.dialled, other.accepted};
     for (size_t i = 0; i < COUNT_OF(pipes); i++)
@@ -55,6 +54,10 @@ static void a_spent_budget_cuts_only_the_channel_that_holds_much(void **state)
     session_close(dialler, NULL);
     session_close(acceptor, NULL);
     wire_settle();
+    assert_int_equal(before, IO_OK);
+    assert_int_equal(cause, CHECK_LIMIT);
+    assert_int_equal(passed, IO_OK);
+    assert_int_equal(byte, 'x');
 }
 
 int main(void)
