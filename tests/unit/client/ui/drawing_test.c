@@ -85,7 +85,8 @@ static void what_lies_beyond_a_gateway_is_hearsay(void **state)
     path.verdict = VERDICT_PARTIAL;
     path.count = 3;
     path.parties[2].role = ROLE_GATEWAY;
-    path.beyond = (struct hearsay){.present = true, .segment = {TLS_1_2, 0xc02b, 29, {0}}};
+    path.beyond = (struct hearsay){.present = true,
+                                   .segment = {.version = TLS_1_2, .suite = 0xc02b, .group = 29}};
     struct findings findings = {.has_source = true, .source = 2};
     const char *text =
         draw((struct report){.path = &path, .findings = &findings, .status = 200}, 80);

@@ -312,7 +312,7 @@ static void a_gateway_stands_for_a_stock_server(void **state)
     (void)state;
     start_path(1);
     struct hearsay stock = {.present = true,
-                            .segment = {TLS_1_2, 0xc02b, 23, {0}},
+                            .segment = {.version = TLS_1_2, .suite = 0xc02b, .group = 23},
                             .identity = parties.credentials[2]->identity};
     parties.beyond = &stock;
     parties.credentials[2] = pki_middlebox(pki, "gw.test", "gateway");
@@ -350,7 +350,7 @@ static void a_gateway_stands_for_a_stock_client(void **state)
     (void)state;
     start_path(1);
     struct hearsay stock = {.present = true,
-                            .segment = {TLS_1_2, 0xc02b, 23, {0}},
+                            .segment = {.version = TLS_1_2, .suite = 0xc02b, .group = 23},
                             .identity = pki_client(pki, "alice")->identity};
     parties.before = &stock;
     parties.credentials[0] = pki_middlebox(pki, "gw.test", "gateway");
