@@ -1,4 +1,4 @@
-"""HAProxy with one thread. It verifies its next hop, resumes no session and logs nothing."""
+"""HAProxy with one thread. It verifies its next hop, resumes on both sides and logs nothing."""
 
 from collections.abc import Sequence
 
@@ -31,11 +31,12 @@ def http(
     tuning: str = "",
     host: Host = LOOPBACK,
     cores: Sequence[int] = (),
+    rule: str = "",
 ) -> Daemon:
     """An HTTP proxy that speaks the protocol `onward` to its next hop."""
     bind, server = _tls(lab, "h2,http/1.1", onward)
     settings = f"{tuning}\ndefaults\nmode http\nhttp-reuse always"
-    return _start(lab, origin, settings, bind, server, host, cores)
+    return _start(lab, origin, settings, f"{bind}\n{rule}", server, host, cores)
 
 
 def pooling(lab: Lab, next_hop: Daemon, host: Host = LOOPBACK, cores: Sequence[int] = ()) -> Daemon:
@@ -43,11 +44,15 @@ def pooling(lab: Lab, next_hop: Daemon, host: Host = LOOPBACK, cores: Sequence[i
     return http(lab, next_hop, "h2", host=host, cores=cores)
 
 
-def split_tls(lab: Lab, next_hop: Daemon, host: Host) -> Daemon:
-    """An HTTP proxy that makes a new connection onward for each client."""
+def like_for_like(
+    lab: Lab, next_hop: Daemon, reuse: str, host: Host = LOOPBACK, cores: Sequence[int] = ()
+) -> Daemon:
+    """Not as it is deployed: like a middlebox on a channel, it makes no ticket and uses none. With
+    the `reuse` "never", it also connects onward for each client."""
     bind, server = _tls(lab, "h2", "h2")
-    settings = "defaults\nmode http\nhttp-reuse never"
-    return _start(lab, next_hop, settings, bind, server, host, lab.cores)
+    settings = f"tune.ssl.cachesize 0\ndefaults\nmode http\nhttp-reuse {reuse}"
+    bind, server = f"{bind} no-tls-tickets", f"{server} no-tls-tickets no-ssl-reuse"
+    return _start(lab, next_hop, settings, bind, server, host, cores)
 
 
 def passthrough(lab: Lab, origin: Daemon) -> Daemon:
@@ -62,11 +67,11 @@ def passthrough(lab: Lab, origin: Daemon) -> Daemon:
 
 def _tls(lab: Lab, accepted: str, onward: str) -> tuple[str, str]:
     both = lab.write("pem", "".join(path.read_text() for path in lab.origin_keys()))
-    common = f"ssl ssl-min-ver TLSv1.3 ciphersuites {SUITE} no-tls-tickets"
+    common = f"ssl ssl-min-ver TLSv1.3 ciphersuites {SUITE}"
     verify = f"verify required ca-file {lab.ca} verifyhost {ORIGIN} sni str({ORIGIN})"
     return (
         f"{common} crt {both} curves {GROUP} alpn {accepted}",
-        f"{common} {verify} no-ssl-reuse alpn {onward}",
+        f"{common} {verify} alpn {onward}",
     )
 
 
@@ -83,7 +88,6 @@ def _start(
     config = f"""global
         nbthread 1
         maxconn 2000
-        tune.ssl.cachesize 0
         {settings}
         timeout connect 30s
         timeout client 60s

@@ -67,8 +67,15 @@ class Daemon:
 
     def listens(self) -> bool:
         """Asks the kernel, because a trial connection would be passed on to the next hop."""
+        return self._sockets("0A") > 0
+
+    def connections(self) -> int:
+        """That it has accepted, and that are open."""
+        return self._sockets("01")
+
+    def _sockets(self, state: str) -> int:
         rows = [row.split() for row in Path(f"/proc/{self.pid}/net/tcp").read_text().splitlines()]
-        return any(row[1].endswith(f":{self.address.port:04X}") and row[3] == "0A" for row in rows)
+        return sum(row[1].endswith(f":{self.address.port:04X}") and row[3] == state for row in rows)
 
 
 class Lab(ExitStack):

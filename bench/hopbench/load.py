@@ -1,6 +1,7 @@
 """Work for the load generator, and what it costs the daemon that does it."""
 
 import json
+import os
 from dataclasses import dataclass, replace
 
 from .lab import KB, LOOPBACK, MB, SUITE, Command, Daemon, Host, Lab
@@ -61,9 +62,21 @@ def fresh(lab: Lab) -> Load:
     return Load(2 * KB, lab.scaled(240), connections=4, options=("--per-connection", "1"))
 
 
-def cpu_seconds(lab: Lab, daemon: Daemon, load: Load) -> float:
+def fetches(lab: Lab, hop: Daemon, count: int, version: str, handshake: str) -> Command:
+    """A stock client that gets `count` distinct 2 KB files, each on a connection of its own."""
+    folder = lab.folder / "www"
+    for path in (folder / str(number) for number in range(count)):
+        if not path.exists():
+            path.write_bytes(os.urandom(2 * KB))
+    where = hop.address.host.ip, hop.address.port, lab.ca, folder, count
+    return [lab.program("bench-fetches"), *where, version, handshake]
+
+
+def cpu_seconds(lab: Lab, hop: Daemon, load: Load, measured: Daemon | None = None) -> float:
+    """Of the first hop, unless another is `measured`."""
+    daemon = measured or hop
     before = daemon.cpu_seconds()
-    load.run(lab, daemon)
+    load.run(lab, hop)
     return daemon.cpu_seconds() - before
 
 
@@ -75,23 +88,44 @@ def per_gb(lab: Lab, daemon: Daemon, load: Load) -> Trial:
     return lambda: cpu_seconds(lab, daemon, load) * 1e9 / (load.size * load.requests)
 
 
-def per_request(lab: Lab, daemon: Daemon, load: Load) -> Trial:
-    return lambda: cpu_seconds(lab, daemon, load) * 1e6 / load.requests
+def per_request(lab: Lab, hop: Daemon, load: Load, measured: Daemon | None = None) -> Trial:
+    return lambda: cpu_seconds(lab, hop, load, measured) * 1e6 / load.requests
+
+
+def cipher_pass(lab: Lab, *options: str) -> float:
+    """The CPU s/GB of the suite's cipher alone, on pieces as large as a TLS record."""
+    speed = ["openssl", "speed", "-mr", "-seconds", "1", "-bytes", "16384", "-evp", "aes-128-gcm"]
+    output = lab.run([*speed, *options], cores=lab.own_core())
+    return 1e9 / float(output.rpartition(":")[2])
+
+
+def per_returning_client(lab: Lab, daemon: Daemon) -> Trial:
+    """Each resumes a session, but for the first of each of the program's callers."""
+    count, callers = lab.scaled(480), 8
+
+    def trial() -> float:
+        before = daemon.cpu_seconds()
+        lab.run(fetches(lab, daemon, count, "1.3", "resumed"), cores=lab.other_cores())
+        return (daemon.cpu_seconds() - before) * 1e6 / (count + callers)
+
+    return trial
+
+
+def hold(lab: Lab, hop: Daemon, count: int, protocol: str, host: Host = LOOPBACK) -> Process:
+    """Clients that have each made a request, and stay until the process is finished."""
+    options = ("--per-connection", "1", "--hold")
+    load = Load(2 * KB, count, count, protocol=protocol, options=options)
+    process = lab.spawn(load.command(lab, hop), host, lab.other_cores())
+    process.announcement()
+    return process
 
 
 def idle_kib(lab: Lab, daemon: Daemon, count: int, protocol: str = "audited") -> float:
     """How much a new daemon grows for each connection that has made a request and fallen idle."""
-
-    def hold(connections: int) -> Process:
-        options = ("--per-connection", "1", "--hold")
-        load = Load(2 * KB, connections, connections, protocol=protocol, options=options)
-        process = lab.spawn(load.command(lab, daemon), cores=lab.other_cores())
-        process.announcement()
-        return process
-
-    first = hold(lab.scaled(128))  # These pay for what is allocated only once.
+    # These pay for what is allocated only once.
+    first = hold(lab, daemon, lab.scaled(128), protocol)
     before = daemon.heap_bytes()
-    rest = hold(count)
+    rest = hold(lab, daemon, count, protocol)
     grown = daemon.heap_bytes() - before
     first.finish()
     rest.finish()

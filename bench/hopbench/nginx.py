@@ -1,4 +1,4 @@
-"""nginx as one process. It verifies its next hop, logs only errors, and resumes only if asked."""
+"""nginx as one process. It verifies its next hop, resumes on both sides and logs only errors."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,8 +17,8 @@ def origin(lab: Lab, host: Host = LOOPBACK, cores: Sequence[int] = (), extra: st
     return _start(lab, _http(lab, address, "", files), address, cores)
 
 
-def resuming_origin(lab: Lab, host: Host) -> Daemon:
-    """Serves the lab's files on TLS 1.2 and 1.3, with tickets and early data."""
+def early_origin(lab: Lab, host: Host) -> Daemon:
+    """Serves the lab's files on TLS 1.2 and 1.3, with early data."""
     address, (cert, key) = lab.address(host), lab.origin_keys()
     tls = f"""ssl_certificate {cert}; ssl_certificate_key {key}; ssl_protocols TLSv1.2 TLSv1.3;
         ssl_early_data on;"""
@@ -59,12 +59,12 @@ def _accepting(lab: Lab) -> str:
     cert, key = lab.origin_keys()
     return f"""ssl_certificate {cert}; ssl_certificate_key {key}; ssl_protocols TLSv1.3;
         ssl_conf_command Ciphersuites {SUITE}; ssl_ecdh_curve {GROUP};
-        ssl_session_tickets off; ssl_conf_command NumTickets 0;"""
+        ssl_session_cache shared:sessions:10m;"""
 
 
 def _onward(lab: Lab) -> str:
     return f"""proxy_ssl_verify on; proxy_ssl_trusted_certificate {lab.ca};
-        proxy_ssl_name {ORIGIN}; proxy_ssl_server_name on; proxy_ssl_session_reuse off;
+        proxy_ssl_name {ORIGIN}; proxy_ssl_server_name on;
         proxy_ssl_protocols TLSv1.3; proxy_ssl_conf_command Ciphersuites {SUITE};
         proxy_ssl_conf_command Groups {GROUP};"""
 

@@ -4,9 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 
 from .lab import GROUP, LOOPBACK, ORIGIN, SUITE, Command, Daemon, Host, Lab
-from .load import opened_by
+from .load import hold, opened_by
+from .process import BenchError
 
 TLS = {"min": "1.3", "ciphers": [SUITE], "groups": [GROUP]}
+POOL = {"next-pool": True}
 
 Settings = Mapping[str, object]
 
@@ -47,16 +49,39 @@ def relay(lab: Lab, next_hop: Daemon) -> Daemon:
     return middlebox(lab, [terminating(lab, next_hop)], cores=lab.own_core())
 
 
+def pooled_relay(lab: Lab, next_hop: Daemon, cores: Sequence[int] = ()) -> Daemon:
+    """The same with `next-pool`, once it pools."""
+    route = terminating(lab, next_hop) | POOL
+    hop = middlebox(lab, [route], cores=cores or lab.own_core())
+    await_pooling(lab, [hop, next_hop])
+    return hop
+
+
+def gateway(lab: Lab, next_hop: Daemon, keys: Settings | None = None) -> Daemon:
+    """A middlebox on the measured core that serves stock clients."""
+    route = _serving(lab, next_hop) | dict(keys or {})
+    return middlebox(lab, [route], cores=lab.own_core(), allow=["gateway"])
+
+
+def await_pooling(
+    lab: Lab, hops: Sequence[Daemon], host: Host = LOOPBACK, protocol: str = "audited"
+) -> None:
+    """Sends clients to the first hop until several of them add no connection at any other."""
+    for _ in range(5):
+        before = [hop.connections() for hop in hops[1:]]
+        clients = hold(lab, hops[0], 8, protocol, host)
+        added = [hop.connections() - count for hop, count in zip(hops[1:], before, strict=True)]
+        clients.finish()
+        if max(added) <= 0:
+            return
+    raise BenchError(f"channels through {hops[0].address} are not pooled")
+
+
 def inspecting(
     lab: Lab, next_hop: Daemon, inspector: Settings, top: Settings | None = None
 ) -> Daemon:
     """A middlebox on the measured core that serves stock clients through one filter."""
-    cert, key = lab.origin_keys()
-    route = terminating(lab, next_hop) | {
-        "site-cert": cert,
-        "site-key": key,
-        "filters": [inspector],
-    }
+    route = _serving(lab, next_hop) | {"filters": [inspector]}
     settings = {"spool": {"folder": lab.folder}, **(top or {})}
     return middlebox(lab, [route], cores=lab.own_core(), allow=["gateway", "respond"], top=settings)
 
@@ -74,12 +99,18 @@ def local_proxy(lab: Lab, next_hop: Daemon, options: Command = ()) -> Daemon:
     )
 
 
-def path(lab: Lab, hosts: Sequence[Host]) -> Daemon:
-    """A server on the last host and a middlebox on each other one. Returns the first hop."""
-    hop = server(lab, hosts[-1], lab.cores)
+def path(lab: Lab, hosts: Sequence[Host], keys: Settings | None = None) -> list[Daemon]:
+    """A server on the last host and a middlebox on each other one, whose routes have `keys`."""
+    hops = [server(lab, hosts[-1], lab.cores)]
     for host in reversed(hosts[:-1]):
-        hop = middlebox(lab, [terminating(lab, hop)], host, lab.cores)
-    return hop
+        route = terminating(lab, hops[0]) | dict(keys or {})
+        hops.insert(0, middlebox(lab, [route], host, lab.cores))
+    return hops
+
+
+def _serving(lab: Lab, next_hop: Daemon) -> dict[str, object]:
+    cert, key = lab.origin_keys()
+    return terminating(lab, next_hop) | {"site-cert": cert, "site-key": key}
 
 
 def _start(lab: Lab, program: str, settings: Settings, host: Host, cores: Sequence[int]) -> Daemon:

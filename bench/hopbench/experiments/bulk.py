@@ -1,4 +1,4 @@
-"""The middlebox relaying large audited bodies, beside re-encrypting and pooling proxies."""
+"""The middlebox relaying large audited bodies, beside other proxies and the floor for all."""
 
 from dataclasses import replace
 
@@ -7,23 +7,35 @@ from ..lab import Lab
 from ..load import PER_GB, per_gb
 from ..results import Result, Row, beside_best, interleave
 
+WORK, FLOOR = "Bulk relay", "the floor"
+
 
 def run(lab: Lab) -> Result:
-    middlebox, origin = ours.relay(lab, ours.server(lab)), nginx.origin(lab)
-    audited = load.bulk(lab)
+    server, origin = ours.server(lab), nginx.origin(lab)
+    middlebox, audited = ours.relay(lab, server), load.bulk(lab)
     stock = audited.over("http/1.1")
-    trials = {
-        "ours": per_gb(lab, middlebox, audited),
-        "witness": per_gb(lab, middlebox, replace(audited, options=("--witness",))),
+    splice = per_gb(lab, haproxy.passthrough(lab, origin), stock)
+    relays = {
         haproxy.TCP: per_gb(lab, haproxy.reencrypting(lab, origin, haproxy.BULK), stock),
         "nginx stream": per_gb(lab, nginx.reencrypting(lab, origin, "256k"), stock),
-        haproxy.POOLING: per_gb(lab, haproxy.pooling(lab, origin), audited.over("h2")),
     }
-    peers = interleave(lab.rounds, trials)
-    passing, witnessing = peers.pop("ours"), peers.pop("witness")
-    pooling = Row("Bulk relay", PER_GB, passing, haproxy.POOLING, peers.pop(haproxy.POOLING))
+    trials = relays | {
+        "ours": per_gb(lab, middlebox, audited),
+        "pooled": per_gb(lab, ours.pooled_relay(lab, server), audited),
+        "witness": per_gb(lab, middlebox, replace(audited, options=("--witness",))),
+        haproxy.POOLING: per_gb(lab, haproxy.pooling(lab, origin), audited.over("h2")),
+        FLOOR: lambda: splice() + load.cipher_pass(lab, "-decrypt") + load.cipher_pass(lab),
+    }
+    cost = interleave(lab.rounds, trials)
+    peers = {name: cost[name] for name in relays}
     return Result(
-        beside_best("Bulk relay", PER_GB, passing, peers, 0.85)
-        + [pooling]
-        + beside_best("Bulk relay with --witness", PER_GB, witnessing, peers, None)[:1]
+        [
+            *beside_best(WORK, PER_GB, cost["ours"], peers, 1.0),
+            *(
+                Row(WORK, PER_GB, cost["ours"], each, cost[each])
+                for each in (haproxy.POOLING, FLOOR)
+            ),
+            Row("Pooled", PER_GB, cost["pooled"], "unpooled", cost["ours"], at_most=1.15),
+            beside_best("With --witness", PER_GB, cost["witness"], peers, None)[0],
+        ]
     )

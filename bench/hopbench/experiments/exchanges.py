@@ -3,19 +3,41 @@
 from .. import haproxy, load, nghttpx, nginx, ours
 from ..lab import Lab
 from ..load import PER_REQUEST, per_request
-from ..results import Result, race
+from ..results import Result, Row, beside_best, interleave
+
+WORK, FIELD = "2 KB exchange", "x-forwarded-for"
+SAME_RULE = "HAProxy, pooling, the same rule"
 
 
 def run(lab: Lab) -> Result:
-    origin, audited = nginx.origin(lab), load.small(lab)
+    server, origin, audited = ours.server(lab), nginx.origin(lab), load.small(lab)
+    header = {"set-header": {"in": "request", "name": FIELD, "value": "$client_ip"}}
+    route = ours.terminating(lab, server) | {"filters": [header]}
+    grant = [f"request-header:{FIELD}"]
+    middleboxes = {
+        "plain": ours.relay(lab, server),
+        "pooled": ours.pooled_relay(lab, server),
+        "filter": ours.middlebox(lab, [route], cores=lab.own_core(), allow=grant),
+    }
     proxies = {
         haproxy.POOLING: haproxy.pooling(lab, origin),
         "HAProxy, HTTP/1.1 onward": haproxy.http(lab, origin, "http/1.1"),
         "nginx": nginx.http(lab, origin),
         "nghttpx": nghttpx.http(lab, origin, "h2"),
     }
-    peers = {name: per_request(lab, proxy, audited.over("h2")) for name, proxy in proxies.items()}
-    relay = haproxy.reencrypting(lab, origin, inside="h2")
-    no_http = {haproxy.TCP: per_request(lab, relay, audited.over("h2"))}
-    trial = per_request(lab, ours.relay(lab, ours.server(lab)), audited)
-    return Result(race(lab.rounds, "2 KB exchange", PER_REQUEST, trial, peers, 0.7, no_http))
+    unlike = {
+        haproxy.TCP: haproxy.reencrypting(lab, origin, inside="h2"),
+        SAME_RULE: haproxy.http(lab, origin, "h2", rule=f"http-request set-header {FIELD} %[src]"),
+    }
+    trials = {name: per_request(lab, hop, audited) for name, hop in middleboxes.items()}
+    for name, proxy in (proxies | unlike).items():
+        trials[name] = per_request(lab, proxy, audited.over("h2"))
+    us = interleave(lab.rounds, trials)
+    return Result(
+        [
+            *beside_best(WORK, PER_REQUEST, us["plain"], {name: us[name] for name in proxies}, 0.7),
+            Row(WORK, PER_REQUEST, us["plain"], haproxy.TCP, us[haproxy.TCP]),
+            Row("Pooled", PER_REQUEST, us["pooled"], haproxy.POOLING, us[haproxy.POOLING]),
+            Row("With a header filter", PER_REQUEST, us["filter"], SAME_RULE, us[SAME_RULE]),
+        ]
+    )

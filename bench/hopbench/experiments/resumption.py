@@ -1,10 +1,9 @@
 """TLS 1.2 against 1.3, resumed and with early data: 1,000 small files over a delayed link."""
 
-import os
 from functools import partial
 
-from .. import network, nginx, ours
-from ..lab import GROUP, KB, Daemon, Lab
+from .. import load, network, nginx, ours
+from ..lab import GROUP, Daemon, Lab
 from ..results import Result, Row, interleave
 
 ROUND_TRIP_MS = 20
@@ -19,16 +18,13 @@ HANDSHAKES = {
 
 def run(lab: Lab) -> Result:
     client, host = network.chain(lab, [network.Link(ROUND_TRIP_MS)])
-    count, folder = lab.scaled(1000), lab.folder / "www"
-    for number in range(count):
-        (folder / str(number)).write_bytes(os.urandom(2 * KB))
     site = {"tls": {"groups": [GROUP, "P-256"]}, "early-data": True}
     server = ours.server(lab, host, lab.cores, site)
-    peer = nginx.resuming_origin(lab, host)
+    peer = nginx.early_origin(lab, host)
 
     def milliseconds(daemon: Daemon, handshake: tuple[str, str]) -> float:
-        where = host.ip, daemon.address.port, lab.ca, folder, count
-        return 1000 * float(lab.run([lab.program("bench-fetches"), *where, *handshake], client))
+        command = load.fetches(lab, daemon, lab.scaled(1000), *handshake)
+        return 1000 * float(lab.run(command, client))
 
     rows = []
     for work, handshake in HANDSHAKES.items():

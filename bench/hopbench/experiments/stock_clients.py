@@ -8,9 +8,7 @@ from ..results import Result, race
 
 def run(lab: Lab) -> Result:
     origin = nginx.origin(lab)
-    cert, key = lab.origin_keys()
-    route = ours.terminating(lab, origin) | {"site-cert": cert, "site-key": key}
-    middlebox = ours.middlebox(lab, [route], cores=lab.own_core(), allow=["gateway"])
+    middlebox = ours.gateway(lab, origin)
     rows = []
     for name, unit, cost, work, tuning in (
         ("Bulk", PER_GB, per_gb, load.bulk(lab).over("h2"), haproxy.BULK),

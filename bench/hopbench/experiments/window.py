@@ -13,7 +13,7 @@ def run(lab: Lab) -> Result:
     links = [network.Link(0), network.Link(100, MEGABITS), network.Link(0)]
     client, *hosts = network.chain(lab, links)
     file = lab.file(max(lab.scaled(32 * MB), 12 * MB))
-    audited = ours.path(lab, hosts)
+    audited = ours.path(lab, hosts)[0]
     direct = nginx.origin(lab, hosts[2], lab.cores)
     trials = {
         "ours": lambda: download.audited(lab, audited, file, client),
