@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from dataclasses import dataclass, replace
 
 from .lab import KB, LOOPBACK, MB, SUITE, Command, Daemon, Host, Lab
@@ -80,6 +81,7 @@ def cpu_seconds(lab: Lab, hop: Daemon, load: Load, measured: Daemon | None = Non
     return daemon.cpu_seconds() - before
 
 
+IDLE_SECONDS = 2.5
 PER_GB = "CPU s/GB"
 PER_REQUEST = "CPU µs/request"
 
@@ -124,8 +126,10 @@ def idle_kib(lab: Lab, daemon: Daemon, count: int, protocol: str = "audited") ->
     """How much a new daemon grows for each connection that has made a request and fallen idle."""
     # These pay for what is allocated only once.
     first = hold(lab, daemon, lab.scaled(128), protocol)
+    time.sleep(IDLE_SECONDS)
     before = daemon.heap_bytes()
     rest = hold(lab, daemon, count, protocol)
+    time.sleep(IDLE_SECONDS)
     grown = daemon.heap_bytes() - before
     first.finish()
     rest.finish()

@@ -37,6 +37,7 @@ static void stop(struct http2 *http2, const struct error *cause)
 {
     nghttp2_session_del(http2->framer);
     http2->framer = NULL;
+    pages_close(&http2->pages);
     LIST_EACH (link, &http2->streams) {
         struct stream *stream = CONTAINER_OF(link, struct stream, link);
         if (stream->state == STREAM_CLOSED)
@@ -206,6 +207,7 @@ static void run(struct task *task)
         take_no_more(http2);
     if (!http2->fault.check)
         http2_send(http2);
+    pages_review(&http2->pages, http2->framer, task);
 
     /* When writing meets a broken connection, reading will too, and the peer's reason comes first.
      */
@@ -328,10 +330,11 @@ static bool make_framer(struct http2 *http2)
         if (nghttp2_option_set_glitch_rate_limit)
             nghttp2_option_set_glitch_rate_limit(option, GLITCH_BURST, GLITCHES_PER_SECOND);
         nghttp2_option_set_max_continuations(option, CONTINUATIONS_MAX);
-        if ((http2->side == SIDE_CLIENT
-                 ? nghttp2_session_client_new2
-                 : nghttp2_session_server_new2)(&framer, callbacks, http2, option) == 0)
+        if ((http2->side == SIDE_CLIENT ? nghttp2_session_client_new3
+                                        : nghttp2_session_server_new3)(
+                &framer, callbacks, http2, option, pages_allocator(&http2->pages)) == 0)
             http2->framer = framer;
+        pages_settle(&http2->pages);
     }
     nghttp2_option_del(option);
     nghttp2_session_callbacks_del(callbacks);

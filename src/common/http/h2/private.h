@@ -7,6 +7,7 @@
  *   allowance.c how many streams a client may open
  *   receive.c   frames that arrive
  *   send.c      frames that leave
+ *   pages.h     the framer's memory
  *   messages.h  what they mean as HTTP
  *
  * nghttp2 does framing, HPACK and flow control. The rules of HTTP are checked here, so that they
@@ -19,6 +20,7 @@
 #include "common/base/head.h"
 #include "common/http/h2/http2.h"
 #include "common/http/h2/messages.h"
+#include "common/http/h2/pages.h"
 #include "common/http/part_queue.h"
 
 /* The payload of the PING that a draining server sends. */
@@ -34,6 +36,7 @@ struct http2 {
     struct task task;
     struct pipe *pipe;
     nghttp2_session *framer; /* NULL once the session is over */
+    struct framer_pages pages;
     enum side side;
     struct session_limits limits;
     const struct http2_hooks *hooks; /* may be NULL */

@@ -150,6 +150,7 @@ static void note_reset(struct http2 *http2, const nghttp2_rst_stream *reset)
 static int on_sent(nghttp2_session *framer, const nghttp2_frame *frame, void *context)
 {
     struct http2 *http2 = context;
+    pages_stir(&http2->pages);
     /* RFC 9113 section 6.9.2, where some versions of the framer reset only the stream. */
     if (frame->hd.type == NGHTTP2_RST_STREAM &&
         frame->rst_stream.error_code == NGHTTP2_FLOW_CONTROL_ERROR)
