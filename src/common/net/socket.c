@@ -13,8 +13,9 @@
 #include "common/base/budget.h"
 
 enum {
-    QUEUE_HIGH = 128 * 1024, /* writers wait above this */
-    QUEUE_TIGHT = 16 * 1024, /* or this, while the budget is tight */
+    BULK = 16 * 1024,               /* a full TLS record */
+    QUEUE_HIGH = 128 * 1024 - BULK, /* writers wait above this */
+    QUEUE_TIGHT = 16 * 1024,        /* or this, while the budget is tight */
     /* In the kernel, which would otherwise hold megabytes for a slow reader, and show its pace in
      * steps of a minute. */
     UNSENT_MAX = 256 * 1024,
@@ -188,6 +189,10 @@ static void socket_write(struct pipe *pipe, struct span bytes)
     struct socket *sock = socket_of(pipe);
     if (sock->write_failed || sock->shutdown_wanted)
         return;
+    /* More is likely to follow, and growing step by step would copy all of it once again. */
+    if (bytes.len >= BULK && sock->queue.capacity < QUEUE_HIGH && sock->writable &&
+        budget_stage() < BUDGET_TIGHT)
+        buf_reserve(&sock->queue, QUEUE_HIGH + BULK - buf_len(&sock->queue));
     buf_put(&sock->queue, bytes);
     sock->written += bytes.len;
     if (sock->queue.failed)
