@@ -2,62 +2,13 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "common/base/budget.h"
-
-#ifndef __has_feature
-#define __has_feature(feature) 0 /* as clang has it */
-#endif
-
-enum {
-    SMALLEST = 256,
-    POOL_CLASSES = 12, /* powers of two up to 512 KiB */
-#if defined(__SANITIZE_ADDRESS__) || defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
-    POOL_LEAST = 0, /* reuse would hide a use after free */
-    POOL_BYTES = 0,
-#else
-    POOL_LEAST = 4,          /* spares of any class */
-    POOL_BYTES = 256 * 1024, /* of a small class, enough for a batch of exchanges */
-#endif
-};
-
-struct spare {
-    struct spare *next;
-};
-
-static _Thread_local struct pool {
-    struct spare *first;
-    int count;
-} pools[POOL_CLASSES];
-
-/* A power of two and a little, so that a payload of that size fits with its framing. */
-static size_t capacity_for(size_t len)
-{
-    size_t power = SMALLEST;
-    while (power + power / 32 < len)
-        power *= 2;
-    return power + power / 32;
-}
-
-static struct pool *pool_for(size_t capacity)
-{
-    int size_class = 63 - __builtin_clzll(capacity / SMALLEST);
-    return size_class < POOL_CLASSES ? &pools[size_class] : NULL;
-}
-
-static void *pool_take(struct pool *pool)
-{
-    struct spare *spare = pool->first;
-    pool->first = spare->next;
-    pool->count--;
-    return spare;
-}
+#include "common/base/spares.h"
 
 static uint8_t *storage_get(size_t capacity)
 {
-    struct pool *pool = pool_for(capacity);
-    uint8_t *data = pool && pool->first ? pool_take(pool) : malloc(capacity);
+    uint8_t *data = storage_take(capacity);
     if (data)
         budget_count(BUDGET_BUFFERED, (ptrdiff_t)capacity);
     return data;
@@ -68,23 +19,13 @@ static void storage_return(struct buf *buf)
     if (!buf->data)
         return;
     budget_count(BUDGET_BUFFERED, -(ptrdiff_t)buf->capacity);
-    struct pool *pool = pool_for(buf->capacity);
-    if (pool && (pool->count < POOL_LEAST || pool->count * (long)buf->capacity < POOL_BYTES)) {
-        struct spare *spare = (void *)buf->data;
-        spare->next = pool->first;
-        pool->first = spare;
-        pool->count++;
-    } else {
-        free(buf->data);
-    }
+    storage_give(buf->data, buf->capacity);
     *buf = (struct buf){.failed = buf->failed};
 }
 
 void buf_release_pool(void)
 {
-    for (size_t i = 0; i < POOL_CLASSES; i++)
-        while (pools[i].first)
-            free(pool_take(&pools[i]));
+    spares_release();
     budget_flush();
 }
 
@@ -116,25 +57,30 @@ void buf_consume(struct buf *buf, size_t len)
         storage_return(buf);
 }
 
+static bool start(struct buf *buf, size_t len)
+{
+    size_t capacity = storage_size_for(len);
+    uint8_t *data = storage_get(capacity);
+    *buf = (struct buf){.data = data, .capacity = data ? capacity : 0};
+    return data;
+}
+
 static bool make_room(struct buf *buf, size_t len)
 {
     size_t held = buf_len(buf);
-    if (len > SIZE_MAX / 4 - held)
-        return false;
     /* Sliding only when that frees as much as it moves keeps the cost per byte constant. */
-    if (buf->data && held + len <= buf->capacity && held <= buf->start) {
+    if (held + len <= buf->capacity && held <= buf->start) {
         memmove(buf->data, buf->data + buf->start, held);
         buf->start = 0;
         buf->end = held;
         return true;
     }
     size_t needed = held + len + (buf->start ? held : 0);
-    size_t capacity = capacity_for(needed);
+    size_t capacity = storage_size_for(needed);
     uint8_t *data = storage_get(capacity);
     if (!data)
         return false;
-    if (buf->data)
-        memcpy(data, buf->data + buf->start, held);
+    memcpy(data, buf->data + buf->start, held);
     storage_return(buf);
     *buf = (struct buf){.data = data, .end = held, .capacity = capacity};
     return true;
@@ -142,7 +88,7 @@ static bool make_room(struct buf *buf, size_t len)
 
 void buf_shrink(struct buf *buf)
 {
-    if (buf->failed || buf->capacity <= capacity_for(buf_len(buf)))
+    if (buf->failed || buf->capacity <= storage_size_for(buf_len(buf)))
         return;
     struct buf smaller = {0};
     buf_put(&smaller, buf_span(buf));
@@ -155,7 +101,8 @@ void buf_shrink(struct buf *buf)
 uint8_t *buf_grow(struct buf *buf, size_t len)
 {
     if (!buf->failed)
-        buf->failed = !make_room(buf, len);
+        buf->failed =
+            len > SIZE_MAX / 4 - buf_len(buf) || !(buf->data ? make_room : start)(buf, len);
     return buf->failed ? NULL : buf->data + buf->end;
 }
 
@@ -216,8 +163,13 @@ void buf_put_uint(struct buf *buf, size_t width, uint64_t value)
 
 void buf_put_block(struct buf *buf, size_t width, struct span bytes)
 {
-    buf_put_uint(buf, width, bytes.len);
-    buf_put(buf, bytes);
+    uint8_t *room = buf_reserve(buf, width + bytes.len);
+    if (!room)
+        return;
+    store_uint(buf, room, width, bytes.len);
+    if (bytes.len)
+        memcpy(room + width, bytes.data, bytes.len);
+    buf->end += width + bytes.len;
 }
 
 struct block buf_open_block(struct buf *buf, size_t width)

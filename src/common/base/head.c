@@ -5,54 +5,61 @@ enum {
 }; /* of a peer's text in an error */
 #define QUOTED(span) SPAN_ARGS(span_first(span, QUOTE_MAX))
 
-/* Sets of bytes, a bit for each. */
-struct charset {
-    uint64_t words[4];
+/* Sets of bytes. */
+enum charset {
+    NAME = 1,
+    TOKEN = 2,
+    PROTOCOL = 4,
+    AUTHORITY = 8,
+    TARGET = 16,
+    VALUE = 32,
 };
 
-#define BIT(c) (1ULL << ((c) % 64))
-#define RANGE(first, last) (2 * BIT(last) - BIT(first))
-#define TOKEN_LOW                                                                                  \
-    (BIT('!') | RANGE('#', '\'') | RANGE('*', '+') | RANGE('-', '.') | RANGE('0', '9'))
-#define NAME_HIGH (RANGE('^', 'z') | BIT('|') | BIT('~'))
+#define IN(c, first, last) ((c) >= (first) && (c) <= (last))
+#define IS_NAME(c)                                                                                 \
+    ((c) == '!' || IN(c, '#', '\'') || IN(c, '*', '+') || IN(c, '-', '.') || IN(c, '0', '9') ||    \
+     IN(c, '^', 'z') || (c) == '|' || (c) == '~')
+#define IS_TOKEN(c) (IS_NAME(c) || IN(c, 'A', 'Z'))
+#define IS_AUTHORITY(c)                                                                            \
+    ((c) == '!' || IN(c, '$', '.') || IN(c, '0', ';') || (c) == '=' || IN(c, 'A', '[') ||          \
+     (c) == ']' || (c) == '_' || IN(c, 'a', 'z') || (c) == '~')
+#define IS_TARGET(c) ((c) > ' ' && (c) != 0x7f)
+#define SETS(c)                                                                                    \
+    (IS_NAME(c) * NAME | IS_TOKEN(c) * TOKEN | (IS_TOKEN(c) || (c) == '/') * PROTOCOL |            \
+     IS_AUTHORITY(c) * AUTHORITY | IS_TARGET(c) * TARGET |                                         \
+     (IS_TARGET(c) || (c) == ' ' || (c) == '\t') * VALUE)
+#define SETS_4(c) SETS(c), SETS((c) + 1), SETS((c) + 2), SETS((c) + 3)
+#define SETS_16(c) SETS_4(c), SETS_4((c) + 4), SETS_4((c) + 8), SETS_4((c) + 12)
+#define SETS_64(c) SETS_16(c), SETS_16((c) + 16), SETS_16((c) + 32), SETS_16((c) + 48)
 
-static const struct charset name_chars = {{TOKEN_LOW, NAME_HIGH}};
-static const struct charset token_chars = {{TOKEN_LOW, NAME_HIGH | RANGE('A', 'Z')}};
-static const struct charset protocol_chars = {{TOKEN_LOW | BIT('/'), NAME_HIGH | RANGE('A', 'Z')}};
-static const struct charset target_chars = {{RANGE('!', '?'), RANGE('@', '~'), ~0ULL, ~0ULL}};
-static const struct charset authority_chars = {
-    {BIT('!') | RANGE('$', '.') | RANGE('0', ';') | BIT('='),
-     RANGE('A', '[') | BIT(']') | BIT('_') | RANGE('a', 'z') | BIT('~')}};
+static const uint8_t sets_of[256] = {SETS_64(0), SETS_64(64), SETS_64(128), SETS_64(192)};
 
-static bool made_of(struct span span, const struct charset *allowed)
+static bool made_of(struct span span, enum charset allowed)
 {
-    uint64_t all = span.len > 0;
+    unsigned all = span.len ? allowed : 0;
     for (size_t i = 0; i < span.len; i++)
-        all &= allowed->words[span.data[i] / 64] >> (span.data[i] % 64);
+        all &= sets_of[span.data[i]];
     return all;
 }
 
 bool field_name_valid(struct span name)
 {
-    return made_of(name, &name_chars);
+    return made_of(name, NAME);
 }
 
 bool field_value_valid(struct span value)
 {
-    for (size_t i = 0; i < value.len; i++)
-        if ((value.data[i] < ' ' && value.data[i] != '\t') || value.data[i] == 0x7f)
-            return false;
-    return span_trim(value).len == value.len;
+    return !value.len || (made_of(value, VALUE) && span_trim(value).len == value.len);
 }
 
 bool token_valid(struct span token)
 {
-    return made_of(token, &token_chars);
+    return made_of(token, TOKEN);
 }
 
 bool protocol_valid(struct span protocol)
 {
-    return made_of(protocol, &protocol_chars);
+    return made_of(protocol, PROTOCOL);
 }
 
 bool field_is_connection_specific(struct field field)
@@ -100,7 +107,7 @@ static bool take_status(struct head *head, struct field field)
     return true;
 }
 
-static bool take(struct span *slot, struct span value, const struct charset *allowed)
+static bool take(struct span *slot, struct span value, enum charset allowed)
 {
     bool repeated = slot->len;
     *slot = value;
@@ -110,14 +117,14 @@ static bool take(struct span *slot, struct span value, const struct charset *all
 static bool take_request_pseudo(struct head *head, struct field field)
 {
     if (span_is(field.name, ":method"))
-        return take(&head->method, field.value, &token_chars);
+        return take(&head->method, field.value, TOKEN);
     if (span_is(field.name, ":scheme"))
-        return take(&head->scheme, field.value, &token_chars);
+        return take(&head->scheme, field.value, TOKEN);
     if (span_is(field.name, ":authority"))
-        return take(&head->authority, field.value, &authority_chars);
+        return take(&head->authority, field.value, AUTHORITY);
     if (span_is(field.name, ":path"))
-        return take(&head->path, field.value, &target_chars);
-    return span_is(field.name, ":protocol") && take(&head->protocol, field.value, &protocol_chars);
+        return take(&head->path, field.value, TARGET);
+    return span_is(field.name, ":protocol") && take(&head->protocol, field.value, PROTOCOL);
 }
 
 static bool check_request(const struct head *head, struct error *error)

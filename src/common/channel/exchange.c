@@ -1,7 +1,7 @@
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "common/audit/record/receipt.h"
+#include "common/base/spares.h"
 #include "common/channel/private.h"
 
 static struct channel_exchange *self_of(struct exchange *exchange)
@@ -179,7 +179,7 @@ static void channel_exchange_close(struct exchange *exchange, const struct error
     buf_clear(&self->kept_head);
     verifier_clear(&self->verifier);
     channel_release(self->channel);
-    free(self);
+    state_free(self, sizeof *self);
 }
 
 static const struct exchange_ops channel_exchange_ops = {
@@ -193,7 +193,7 @@ static const struct exchange_ops channel_exchange_ops = {
 struct exchange *channel_exchange_new(struct channel *channel, struct exchange *stream,
                                       uint64_t number)
 {
-    struct channel_exchange *self = calloc(1, sizeof *self);
+    struct channel_exchange *self = state_new(sizeof *self);
     if (!self) {
         exchange_close(stream, NULL);
         return NULL;

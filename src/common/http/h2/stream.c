@@ -1,6 +1,6 @@
-#include <stdlib.h>
 #include <sys/param.h>
 
+#include "common/base/spares.h"
 #include "common/http/h2/private.h"
 #include "common/net/socket.h"
 
@@ -26,7 +26,7 @@ static void stream_free(struct stream *stream)
         stream->http2->abandoned -= stream->abandoned;
     list_remove(&stream->link);
     window_close(stream);
-    free(stream);
+    state_free(stream, sizeof *stream);
 }
 
 void stream_finish(struct stream *stream)
@@ -262,7 +262,7 @@ void http2_shun(const struct exchange *exchange)
 
 struct stream *stream_new(struct http2 *http2, enum stream_state state)
 {
-    struct stream *stream = calloc(1, sizeof *stream);
+    struct stream *stream = state_new(sizeof *stream);
     if (!stream)
         return NULL;
     stream->exchange.ops = &stream_ops;

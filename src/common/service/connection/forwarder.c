@@ -1,10 +1,10 @@
 #include "common/service/connection/forwarder.h"
 
 #include <openssl/rand.h>
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "common/base/budget.h"
+#include "common/base/spares.h"
 #include "common/channel/channel.h"
 #include "common/connect/pool.h"
 #include "common/http/forwarding.h"
@@ -261,7 +261,7 @@ static void close_exchange(struct inbound_exchange *self, const struct error *wh
     buf_clear(&self->line);
     findings_clear(&self->request.own);
     reserve(self, 0);
-    free(self);
+    state_free(self, sizeof *self);
     trim_soon();
 }
 
@@ -442,7 +442,7 @@ static void run(struct task *task)
 
 void forwarder_start(struct forwarder *forwarder, struct exchange *exchange)
 {
-    struct inbound_exchange *self = exchange ? calloc(1, sizeof *self) : NULL;
+    struct inbound_exchange *self = exchange ? state_new(sizeof *self) : NULL;
     if (self)
         self->source = arrival_watch(&self->arrival, exchange);
     if (self && forwarder->ops->wrap) {
@@ -451,7 +451,7 @@ void forwarder_start(struct forwarder *forwarder, struct exchange *exchange)
     }
     if (!self || !exchange) {
         exchange_close(exchange, NULL);
-        free(self);
+        state_free(self, sizeof *self);
         return;
     }
     self->task.run = run;
