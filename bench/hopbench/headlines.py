@@ -1,4 +1,4 @@
-"""The README's table: a few of the saved rows, each beside HAProxy without a pool and with one."""
+"""The README's table: a few of the saved rows, those that Hopseal loses too."""
 
 import json
 from pathlib import Path
@@ -9,28 +9,29 @@ from .process import BenchError
 from .results import Row
 from .tables import number, table
 
-# The title, and then the experiment and the work as the saved rows name them.
+FETCH = "First fetch through two, at an 80 ms round trip, ms"
+BULK = "CPU for bulk data, s/GB"
+
+# The title, and then the experiment, the work and the peer as the saved rows name them.
 HEADLINES = (
-    ("CPU for a new client and one request, µs", "connections", "New connection"),
-    ("Memory for an idle client, KiB", "idle", "Idle connection"),
-    (
-        "First fetch through two of them, at an 80 ms round trip, ms",
-        "round-trips",
-        "Links of 4, 72 and 4 ms",
-    ),
-    ("CPU for a 2 KB exchange, µs", "exchanges", "2 KB exchange"),
-    ("CPU for bulk data, s/GB", "bulk", "Bulk relay"),
+    (FETCH, "round-trips", "4, 72 and 4 ms, pooled", "curl, direct"),
+    (FETCH, "round-trips", "4, 72 and 4 ms, pooled", POOLING),
+    ("CPU for a new client and one request, µs", "connections", "New client, pooled", POOLING),
+    ("The same for a returning client, µs", "connections", "Returning client, pooled", POOLING),
+    ("The same for a new stock client, by a gateway, µs", "gateway", "New client", POOLING),
+    ("Memory for an idle client, KiB", "idle", "Idle client, pooled", POOLING),
+    ("CPU for a 2 KB exchange, µs", "exchanges", "2 KB exchange, pooled", POOLING),
+    (BULK, "bulk", "Bulk relay, pooled", POOLING),
+    (BULK, "bulk", "Bulk relay, pooled", TCP),
 )
 
 
 def render(results: Path) -> str:
-    lines = [["Work", "Hopseal", TCP, "Ratio", POOLING, "Ratio"]]
-    for title, experiment, work in HEADLINES:
-        rows = [_saved(results / f"{experiment}.json", work, peer) for peer in (TCP, POOLING)]
-        cells = [title, number(median(rows[0].ours))]
-        for row in rows:
-            cells += [number(median(row.theirs)), f"{median(row.ratios()):.2f}"]
-        lines.append(cells)
+    lines = [["Work", "Hopseal", "Beside", "Its figure", "Ratio"]]
+    for title, experiment, work, peer in HEADLINES:
+        row = _saved(results / f"{experiment}.json", work, peer)
+        figures = number(median(row.ours)), peer, number(median(row.theirs))
+        lines.append([title, *figures, f"{median(row.ratios()):.2f}"])
     return table(lines)
 
 

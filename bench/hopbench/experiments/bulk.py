@@ -7,7 +7,7 @@ from ..lab import Lab
 from ..load import PER_GB, per_gb
 from ..results import Result, Row, beside_best, interleave
 
-WORK, FLOOR = "Bulk relay", "the floor"
+WORK, POOLED, FLOOR = "Bulk relay", "Bulk relay, pooled", "the floor"
 
 
 def run(lab: Lab) -> Result:
@@ -28,14 +28,16 @@ def run(lab: Lab) -> Result:
     }
     cost = interleave(lab.rounds, trials)
     peers = {name: cost[name] for name in relays}
+
+    def beside(work: str, trial: str, *names: str) -> list[Row]:
+        return [Row(work, PER_GB, cost[trial], name, cost[name]) for name in names]
+
     return Result(
         [
             *beside_best(WORK, PER_GB, cost["ours"], peers, 1.0),
-            *(
-                Row(WORK, PER_GB, cost["ours"], each, cost[each])
-                for each in (haproxy.POOLING, FLOOR)
-            ),
-            Row("Pooled", PER_GB, cost["pooled"], "unpooled", cost["ours"], at_most=1.15),
-            beside_best("With --witness", PER_GB, cost["witness"], peers, None)[0],
+            *beside(WORK, "ours", haproxy.POOLING, FLOOR),
+            Row(POOLED, PER_GB, cost["pooled"], "unpooled", cost["ours"], at_most=1.15),
+            *beside(POOLED, "pooled", haproxy.TCP, haproxy.POOLING),
+            beside_best(f"{WORK}, --witness", PER_GB, cost["witness"], peers, None)[0],
         ]
     )

@@ -37,7 +37,7 @@ def run(lab: Lab) -> Result:
         [
             *beside_best(WORK, PER_REQUEST, us["plain"], {name: us[name] for name in proxies}, 0.7),
             Row(WORK, PER_REQUEST, us["plain"], haproxy.TCP, us[haproxy.TCP]),
-            Row("Pooled", PER_REQUEST, us["pooled"], haproxy.POOLING, us[haproxy.POOLING]),
-            Row("With a header filter", PER_REQUEST, us["filter"], SAME_RULE, us[SAME_RULE]),
+            Row(f"{WORK}, pooled", PER_REQUEST, us["pooled"], haproxy.POOLING, us[haproxy.POOLING]),
+            Row(f"{WORK}, a header filter", PER_REQUEST, us["filter"], SAME_RULE, us[SAME_RULE]),
         ]
     )

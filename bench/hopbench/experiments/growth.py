@@ -18,9 +18,9 @@ def run(lab: Lab) -> Result:
         others = [ours.terminating(lab, server, f"site{n}.test") for n in range(count - 1)]
         return ours.middlebox(lab, [*others, ours.terminating(lab, server)], cores=lab.own_core())
 
-    def busy(count: int) -> Trial:
+    def busy(hop: Daemon) -> Callable[[int], Trial]:
         # Each connection does the same work, so handshakes weigh the same at both sizes.
-        return per_request(lab, middlebox, Load(2 * KB, count * 30, count))
+        return lambda count: per_request(lab, hop, Load(2 * KB, count * 30, count))
 
     def idle(count: int) -> Trial:
         return lambda: idle_kib(lab, ours.relay(lab, server), count)
@@ -40,7 +40,8 @@ def run(lab: Lab) -> Result:
         return race(lab.rounds, f"{10 * few:,} {what}", unit, trial(10 * few), peers, LINEAR)
 
     return Result(
-        tenfold("busy connections", PER_REQUEST, busy, 32)
+        tenfold("busy connections", PER_REQUEST, busy(middlebox), 32)
+        + tenfold("busy clients, pooled", PER_REQUEST, busy(ours.pooled_relay(lab, server)), 32)
         + tenfold("idle connections", "KiB each", idle, 48)
         + tenfold("routes", "CPU µs/connection", connect, 100)
         + tenfold("routes", "CPU µs/route to start", start, 100)

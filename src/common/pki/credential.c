@@ -68,15 +68,10 @@ struct credential *credential_load(const char *cert_path, const char *key_path, 
 static struct identity *identity_for(STACK_OF(X509) * certificates, const EVP_PKEY *key,
                                      const char *path, struct error *error)
 {
-    STACK_OF(X509) *chain = chain_arrange(certificates, key, path, error);
-    if (!chain)
-        return NULL;
-    struct identity *identity = identity_of(sk_X509_value(chain, 0), chain, error);
-    sk_X509_pop_free(chain, X509_free);
-    if (!identity)
-        error_prefix(error, "%s", path);
-    else if (!renewable_file_is_new(path, NULL) ||
-             check_dates(identity, path, renewable_now(), error))
+    struct identity *identity =
+        identity_of_file(chain_arrange(certificates, key, path, error), path, error);
+    if (!identity || !renewable_file_is_new(path, NULL) ||
+        check_dates(identity, path, renewable_now(), error))
         return identity;
     identity_release(identity);
     return NULL;

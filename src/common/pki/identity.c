@@ -159,9 +159,8 @@ struct identity *identity_of(X509 *leaf, STACK_OF(X509) * rest, struct error *er
     return identity;
 }
 
-struct identity *identity_load(const char *path, struct error *error)
+struct identity *identity_of_file(STACK_OF(X509) * chain, const char *path, struct error *error)
 {
-    STACK_OF(X509) *chain = pem_load_chain(path, error);
     if (!chain)
         return NULL;
     struct identity *identity = identity_of(sk_X509_value(chain, 0), chain, error);
@@ -169,6 +168,11 @@ struct identity *identity_load(const char *path, struct error *error)
     if (!identity)
         error_prefix(error, "%s", path);
     return identity;
+}
+
+struct identity *identity_load(const char *path, struct error *error)
+{
+    return identity_of_file(pem_load_chain(path, error), path, error);
 }
 
 struct identity *identity_hold(struct identity *identity)

@@ -29,6 +29,9 @@ struct identity *identity_parse(struct span chain, enum check check, struct erro
 /* From certificates in hand, as chain_write() takes them. NULL with CHECK_CONFIG. */
 struct identity *identity_of(X509 *leaf, STACK_OF(X509) * rest, struct error *error);
 
+/* Takes a chain that was read from `path`, which an error then names. NULL gives NULL. */
+struct identity *identity_of_file(STACK_OF(X509) * chain, const char *path, struct error *error);
+
 /* From a file that holds a chain in any order. NULL with CHECK_CONFIG. */
 struct identity *identity_load(const char *path, struct error *error);
 

@@ -5,7 +5,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -34,6 +33,8 @@ INSPECTED = ["firewall", "scanning"]
     [
         "audits",
         "client",
+        "connections",
+        "gateway",
         "passthrough",
         "run-start",
         "static-files",
@@ -126,11 +127,18 @@ def test_only_the_pooling_haproxy_shares_a_connection_onward(lab, proxy, onward)
     stay = load.Load(1, 1, protocol=protocol, options=("--per-connection", "1", "--hold"))
     for _ in range(3):
         assert json.loads(lab.spawn(stay.command(lab, peer)).announcement())["succeeded"] == 1
-    rows = [row.split() for row in Path("/proc/net/tcp").read_text().splitlines()]
-    established = {
-        row[1] for row in rows if row[2:4] == [f"0100007F:{origin.address.port:04X}", "01"]
-    }
-    assert len(established) == onward
+    assert origin.connections() == onward
+
+
+def test_a_middlebox_that_does_not_pool_is_not_measured_as_pooled(lab):
+    server = ours.server(lab)
+    with pytest.raises(BenchError, match="are not pooled"):
+        ours.await_pooling(lab, [ours.relay(lab, server), server])
+
+
+@pytest.mark.parametrize("proxy", [haproxy.pooling, nginx.http])
+def test_a_peer_resumes_with_its_clients(lab, proxy):
+    assert load.per_returning_client(lab, proxy(lab, nginx.origin(lab)))() > 0
 
 
 def test_the_readme_repeats_the_saved_figures(tmp_path):

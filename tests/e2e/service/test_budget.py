@@ -14,6 +14,7 @@ from http2 import WINDOW, Peer, frame, get, setting, u32
 from nesting import inner_layers
 from operator_tools import Admin, edit, reload
 from origins import gateway
+from pooled import held, warm
 from refusals import assert_logged
 from stalls import MIB, endless_file, fill, never_reading, resident, settled, stalled
 from tunnelling import Target, echo, forward
@@ -148,6 +149,16 @@ def test_a_thousand_such_connections_stay_within_the_budget(world, kind):
     for admin in admins:
         wait_until(lambda admin=admin: admin.metrics()["memory_bytes"] < MIB, "an empty budget")
     wait_until(lambda: resident(waf) < 32 * MIB, "memory to go back")
+
+
+@pytest.mark.parametrize(("pools", "kib"), [(True, 56), (False, 72)])
+def test_idle_clients_give_back_their_frame_buffers(world, pools, kib):
+    waf = world.middlebox(world.server(), next_pool=pools, top={"workers": 1})
+    warm(world, waf, False, pools)
+    (before,) = settled(waf)
+    with held(world, waf, 200) as counts:
+        assert counts["succeeded"] == 200
+        wait_until(lambda: resident(waf) - before < 200 * kib * 1024, "idle clients to be small")
 
 
 def test_a_spent_budget_refuses_new_connections_and_serves_the_old(world):

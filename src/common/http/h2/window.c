@@ -70,7 +70,7 @@ void window_open(struct stream *stream)
     size_t size = MIN(less(HTTP2_ALLOWANCE - EARLY_KEEP, stream->http2->shares) / 2,
                       less(budget_spare(), budget_limit() / 8) / 4);
     if (carries_connections(stream->http2))
-        size = HTTP2_CONNECTION_WINDOW;
+        size = budget_stage() >= BUDGET_TIGHT ? 0 : HTTP2_CONNECTION_WINDOW;
     if (size >= BULK_WINDOW / 2)
         credit(stream, size, size - HTTP2_WINDOW);
 }
