@@ -19,7 +19,9 @@ def seconds(lab: Lab, service: scanner.Scanner, proxy: Daemon, work: Load) -> tu
 def run(lab: Lab) -> Result:
     small = Load(16 * KB, lab.scaled(1000), connections=8, protocol="http/1.1")
     large = Load(min(16 * MB, lab.scaled(512 * MB)), lab.scaled(8), protocol="http/1.1")
-    origin, service = nginx.origin(lab), scanner.start(lab)
+    # Squid 5 on GnuTLS answers 502 if the origin sends a TLS 1.3 ticket.
+    origin = nginx.origin(lab, extra="ssl_conf_command NumTickets 0;")
+    service = scanner.start(lab)
     proxies = {
         "Hopseal": ours.inspecting(lab, origin, {"icap": {"in": "response", "url": service.url}}),
         squid.NAME: squid.scanning(lab, origin, service),
