@@ -28,7 +28,7 @@ struct turns {
 static _Thread_local struct {
     uv_loop_t uv;
     uv_idle_t idle; /* active while tasks wait, which keeps the loop from sleeping */
-    struct list ready;
+    struct list ready, last;
     struct turns turns;
     struct list residents;
     uv_timer_t spare;    /* for all the deadlines that got no memory for a timer of their own */
@@ -57,6 +57,15 @@ static void run_ready(int *allowed)
         run_task(CONTAINER_OF(link, struct task, link), false);
 }
 
+static void run_ready_and_last(int *allowed)
+{
+    do {
+        run_ready(allowed);
+        for (struct list *link; (link = list_pop(&loop.last));)
+            run_task(CONTAINER_OF(link, struct task, link), false);
+    } while (*allowed > 0 && list_first(&loop.ready));
+}
+
 static bool is_anyone_in_line(void)
 {
     return list_first(&loop.turns.lines[TURN_UNDER_WAY]) || list_first(&loop.turns.lines[TURN_NEW]);
@@ -80,7 +89,7 @@ static void run_lines(struct turns *turns, int *allowed)
                                              : others;
     for (int i = 0; i < TASKS_PER_TURN && turns->spent < share && is_anyone_in_line(); i++) {
         run_task(next_in_line(turns), true);
-        run_ready(allowed); /* which sends what it wrote */
+        run_ready_and_last(allowed); /* which sends what it wrote */
     }
 }
 
@@ -89,7 +98,7 @@ static void run_tasks(uv_idle_t *idle)
     struct turns *turns = &loop.turns;
     int allowed = TASKS_PER_TURN;
     turns->spent = 0;
-    run_ready(&allowed);
+    run_ready_and_last(&allowed);
     if (is_anyone_in_line())
         run_lines(turns, &allowed);
     turns->left_at = is_anyone_in_line() ? uv_hrtime() : 0;
@@ -188,12 +197,22 @@ uint64_t loop_now(void)
     return uv_now(&loop.uv);
 }
 
-void task_wake(struct task *task)
+static void enqueue(struct list *queue, struct task *task)
 {
     if (!task || list_linked(&task->link))
         return;
-    list_append(&loop.ready, &task->link);
+    list_append(queue, &task->link);
     uv_idle_start(&loop.idle, run_tasks);
+}
+
+void task_wake(struct task *task)
+{
+    enqueue(&loop.ready, task);
+}
+
+void task_wake_last(struct task *task)
+{
+    enqueue(&loop.last, task);
 }
 
 void task_cancel(struct task *task)

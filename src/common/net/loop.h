@@ -69,6 +69,10 @@ struct task {
 /* Makes `task` run once, soon, and never within this call. NULL is allowed. */
 void task_wake(struct task *task);
 
+/* The same, after the other tasks of this turn and those that they wake. A task must not do this to
+ * itself. */
+void task_wake_last(struct task *task);
+
 /* Call it before freeing the task, and after letting go of all that could wake it. */
 void task_cancel(struct task *task);
 

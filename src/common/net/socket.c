@@ -197,8 +197,8 @@ static void socket_write(struct pipe *pipe, struct span bytes)
     sock->written += bytes.len;
     if (sock->queue.failed)
         fail_writing(sock, ENOMEM);
-    else
-        task_wake(&sock->flush);
+    else /* Each protocol above may add a little, and one call can send it all. */
+        (bytes.len >= BULK ? task_wake : task_wake_last)(&sock->flush);
 }
 
 static enum io socket_room(struct pipe *pipe)
