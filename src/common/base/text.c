@@ -88,12 +88,22 @@ bool text_unhex(struct span text, uint8_t *bytes, size_t size)
     return true;
 }
 
-char *text_number(uint64_t number, char text[NUMBER_TEXT_SIZE])
+static inline char *in_base(uint64_t number, unsigned base, char text[NUMBER_TEXT_SIZE])
 {
     char *first = text + NUMBER_TEXT_SIZE - 1;
     *first = '\0';
     do
-        *--first = digits[number % 10];
-    while (number /= 10);
+        *--first = digits[number % base];
+    while (number /= base);
     return first;
+}
+
+char *text_number(uint64_t number, char text[NUMBER_TEXT_SIZE])
+{
+    return in_base(number, 10, text);
+}
+
+char *text_hex_number(uint64_t number, char text[NUMBER_TEXT_SIZE])
+{
+    return in_base(number, 16, text);
 }

@@ -22,11 +22,12 @@ const char *text_hex(struct span bytes, char *text);
 /* The reverse. False unless `text` is exactly that for `size` bytes. */
 MUST_CHECK bool text_unhex(struct span text, uint8_t *bytes, size_t size);
 
-/* In decimal, at a tenth of the cost of snprintf. Returns a pointer into `text`. */
+/* In decimal or hex, at a tenth of the cost of snprintf. Each returns a pointer into `text`. */
 enum {
     NUMBER_TEXT_SIZE = 21
 };
 char *text_number(uint64_t number, char text[NUMBER_TEXT_SIZE]);
+char *text_hex_number(uint64_t number, char text[NUMBER_TEXT_SIZE]);
 
 static inline struct span text_without_bom(struct span utf8)
 {

@@ -1,6 +1,5 @@
-#include <stdlib.h>
-
 #include "common/base/head.h"
+#include "common/base/spares.h"
 #include "common/connect/pool_private.h"
 #include "common/http/h2/http2.h"
 
@@ -370,7 +369,7 @@ static void pooled_close(struct exchange *exchange, const struct error *why)
     pool_tie(&pooled->tie, NULL);
     path_release(pooled->path);
     copy_drop(&pooled->copy);
-    free(pooled);
+    state_free(pooled, sizeof *pooled);
 }
 
 static const struct exchange_ops ops = {pooled_read, pooled_write, pooled_room, pooled_close,
@@ -378,7 +377,7 @@ static const struct exchange_ops ops = {pooled_read, pooled_write, pooled_room, 
 
 static struct exchange *start(struct pool_entry *entry, bool buffered)
 {
-    struct pooled *pooled = calloc(1, sizeof *pooled);
+    struct pooled *pooled = state_new(sizeof *pooled);
     if (!pooled)
         return NULL;
     pooled->exchange.ops = &ops;

@@ -51,7 +51,7 @@ MUST_CHECK bool loop_catch_signals(bool hang_up, uv_signal_cb handler, void *con
 /* The two ends of this thread's kernel pipe, made on first use; NULL if that fails. Leave it empty,
  * or drop it. */
 enum {
-    CONDUIT_SIZE = 512 * 1024
+    CONDUIT_SIZE = 256 * 1024 /* about what a socket takes at once; any more would be copied */
 };
 const int *loop_conduit(void);
 void loop_drop_conduit(void);

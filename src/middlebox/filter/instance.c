@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/audit/record/difference.h"
+#include "common/base/spares.h"
 #include "common/service/telemetry/filter_metrics.h"
 #include "middlebox/filter/condition.h"
 
@@ -295,7 +296,7 @@ static void instance_close(struct exchange *exchange, const struct error *why)
         notes_free(notes);
     buf_clear(&instance->out);
     buf_clear(&instance->withdrawn);
-    free(instance);
+    state_free(instance, instance->filter->kind->instance_size);
 }
 
 static const struct exchange_ops ops = {instance_read,  instance_write,
@@ -358,9 +359,9 @@ static bool find_notes(const struct chain *chain, struct filter_instance *instan
 void chain_add(struct chain *chain, const struct filter *filter)
 {
     struct exchange *lower = chain->exchange;
-    struct filter_instance *instance = lower ? calloc(1, filter->kind->instance_size) : NULL;
+    struct filter_instance *instance = lower ? state_new(filter->kind->instance_size) : NULL;
     if (!instance || (chain->needs_notes && !find_notes(chain, instance))) {
-        free(instance);
+        state_free(instance, filter->kind->instance_size);
         exchange_close(lower, NULL);
         chain->exchange = NULL;
         return;

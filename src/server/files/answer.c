@@ -6,6 +6,7 @@
 #include <sys/random.h>
 
 #include "common/base/target.h"
+#include "common/base/text.h"
 #include "common/http/date.h"
 #include "server/files/mime.h"
 #include "server/files/opened.h"
@@ -75,14 +76,25 @@ static bool choose_boundary(char boundary[BOUNDARY_SIZE])
     return true;
 }
 
+static void make_etag(char etag[ETAG_SIZE], const struct stat *file)
+{
+    const uint64_t numbers[] = {(uint64_t)file->st_mtime, (uint32_t)file->st_mtim.tv_nsec,
+                                (uint64_t)file->st_size};
+    char text[NUMBER_TEXT_SIZE];
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        *etag++ = i ? '-' : '"';
+        etag = stpcpy(etag, text_hex_number(numbers[i], text));
+    }
+    memcpy(etag, "\"", 2);
+}
+
 static void select_content(struct file_answer *answer, const struct file_request *request,
                            const struct stat *file)
 {
     struct validators *validators = &answer->validators;
     answer->size = (uint64_t)file->st_size;
     validators->modified = file->st_mtime < validators->now ? file->st_mtime : validators->now;
-    snprintf(validators->etag, ETAG_SIZE, "\"%" PRIx64 "-%" PRIx32 "-%" PRIx64 "\"",
-             (uint64_t)file->st_mtime, (uint32_t)file->st_mtim.tv_nsec, answer->size);
+    make_etag(validators->etag, file);
     answer->status = conditions_check(request->fields, validators);
     if (answer->status != 200 || !span_is(request->head.method, "GET"))
         return;

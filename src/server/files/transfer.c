@@ -3,9 +3,9 @@
 #include "server/files/files.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/uio.h>
 
+#include "common/base/spares.h"
 #include "common/service/telemetry/log.h"
 #include "server/files/opened.h"
 
@@ -67,7 +67,7 @@ static void destroy(struct file_transfer *transfer)
     buf_clear(&transfer->request_bytes);
     buf_clear(&transfer->piece);
     config_release(transfer->files->config);
-    free(transfer);
+    state_free(transfer, sizeof *transfer);
 }
 
 static enum io fail_for_memory(struct file_transfer *transfer)
@@ -349,15 +349,13 @@ struct exchange *files_exchange(const struct files *files)
 {
     static const struct exchange_ops ops = {transfer_read, transfer_write, transfer_room,
                                             transfer_close, .pause = transfer_pause};
-    struct file_transfer *transfer = malloc(sizeof *transfer);
+    struct file_transfer *transfer = state_new(sizeof *transfer);
     if (!transfer)
         return NULL;
-    *transfer = (struct file_transfer){
-        .exchange.ops = &ops,
-        .files = files,
-        .after_work.run = after_work,
-        .job = {.limit = files->jobs, .discard = discard},
-    };
+    transfer->exchange.ops = &ops;
+    transfer->files = files;
+    transfer->after_work.run = after_work;
+    transfer->job = (struct job){.limit = files->jobs, .discard = discard};
     /* A job may outlast the owner, and so the owner's hold on the configuration. */
     config_hold(files->config);
     return &transfer->exchange;

@@ -1,5 +1,4 @@
-#include <stdlib.h>
-
+#include "common/base/spares.h"
 #include "common/http/h1/private.h"
 #include "common/net/socket.h"
 
@@ -63,7 +62,7 @@ static void http1_close(struct exchange *exchange, const struct error *why)
     if (self->http1)
         http1_exchange_gone(self->http1, why);
     part_queue_clear(&self->in);
-    free(self);
+    state_free(self, sizeof *self);
 }
 
 static const struct exchange_ops ops = {http1_read,           http1_write,
@@ -72,7 +71,7 @@ static const struct exchange_ops ops = {http1_read,           http1_write,
 
 bool http1_exchange_new(struct http1 *http1)
 {
-    http1->current = calloc(1, sizeof *http1->current);
+    http1->current = state_new(sizeof *http1->current);
     if (!http1->current)
         return false;
     http1->current->exchange.ops = &ops;
