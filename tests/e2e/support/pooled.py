@@ -6,6 +6,7 @@ import subprocess
 from contextlib import contextmanager
 
 from harness import HELLO, ORIGIN, free_port, wait_until
+from stock_proxies import HAPROXY_TCP
 
 ALPN = "hopseal-pool/1"
 
@@ -58,14 +59,7 @@ def by_protocol(world, usual, pooled, splits_with=None):
             server next {pooled} ssl verify none sni str({ORIGIN}) {tls}"""
         pooled = f"127.0.0.1:{inner}"
     config.write_text(f"""
-        global
-            maxconn 500
-            nbthread 1
-        defaults
-            mode tcp
-            timeout connect 10s
-            timeout client 60s
-            timeout server 60s
+        {HAPROXY_TCP}
         {splitter}
         listen front
             bind 127.0.0.1:{port}

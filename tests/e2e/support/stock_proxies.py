@@ -2,21 +2,23 @@
 
 from harness import free_port
 
+HAPROXY_TCP = """global
+    maxconn 500
+    nbthread 1
+defaults
+    mode tcp
+    timeout connect 10s
+    timeout client 60s
+    timeout server 60s
+    timeout check 10s"""
+
 
 def haproxy(world, servers, bind="", backend=""):
     """HAProxy in TCP mode. Each of `servers` is an address and its options."""
     port, config = free_port(), world.file("haproxy.cfg")
     rows = "\n".join(f"server s{i} {server}" for i, server in enumerate(servers))
     config.write_text(f"""
-        global
-            maxconn 500
-            nbthread 1
-        defaults
-            mode tcp
-            timeout connect 10s
-            timeout client 60s
-            timeout server 60s
-            timeout check 10s
+        {HAPROXY_TCP}
         listen front
             bind 127.0.0.1:{port} {bind}
             retries 5
