@@ -14,6 +14,7 @@ struct stream_message {
     uint64_t expected;      /* counts down */
     bool bodiless;          /* DATA that is written is dropped */
     bool sends_content;     /* the request that arrived is a POST, PUT or PATCH */
+    bool may_be_calls;      /* it is a POST */
     bool refused;           /* we have answered with an error */
     uint64_t never_indexed; /* as in a part, of the field block that is arriving */
 };

@@ -84,6 +84,7 @@ static bool take_request(struct stream *stream, struct buf *list, bool end, stru
                                stream->message.request != REQUEST_UPGRADE;
     stream->message.expected = head.length;
     stream->message.sends_content = method_takes_body(head.method);
+    stream->message.may_be_calls = span_is(head.method, "POST");
     if (end && !check_complete(stream, error))
         return false;
     stream->input = INPUT_BODY;

@@ -60,13 +60,14 @@ static void stream_reset_soon(struct stream *stream, uint32_t code)
 }
 
 /* curl 7 throws a whole response away if a reset follows it during an upload. Left alone, it stops
- * by itself once it has read the response. A body without a length may be a stream of calls, as in
+ * by itself once it has read the response. A POST without a length may be a stream of calls, as in
  * gRPC, so it counts as an upload only if it was refused. */
 void stream_decline_rest(struct stream *stream)
 {
     const struct stream_message *message = &stream->message;
     bool uploading = !stream->http2->hooks && stream->input == INPUT_BODY &&
-                     (message->measured || (message->sends_content && message->refused));
+                     (message->measured ||
+                      (message->sends_content && (message->refused || !message->may_be_calls)));
     if (!uploading || stream->discarded > HTTP2_DISCARD_MAX)
         stream_reset_soon(stream, NGHTTP2_NO_ERROR);
 }

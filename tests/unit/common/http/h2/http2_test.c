@@ -156,17 +156,26 @@ static void an_upload_that_was_answered_is_reset_only_after_a_while(void **state
     assert_true(sent > HTTP2_DISCARD_MAX);
 }
 
-static void a_refused_upload_without_a_length_is_not_reset_at_once(void **state)
+static void assert_not_reset_at_once(const char *head, const char *answer, const char *heard)
 {
-    (void)state;
-    request(":method PUT\n:scheme https\n:path /", false);
-    talk_head(accepted, ":status 413", true);
+    request(head, false);
+    talk_head(accepted, answer, true);
     talk_close(&accepted, NULL);
-    assert_heard(opened, "[:status 413]$");
+    assert_heard(opened, heard);
     size_t sent = 0;
     RUN_UNTIL((talk_flood(opened, &sent, 2 * (size_t)HTTP2_DISCARD_MAX),
                exchange_room(opened) == IO_END));
     assert_true(sent > HTTP2_DISCARD_MAX);
+}
+
+static void an_upload_without_a_length_is_not_reset_at_once(void **state)
+{
+    (void)state;
+    assert_not_reset_at_once(":method POST\n:scheme https\n:path /", ":status 413",
+                             "[:status 413]$");
+    talk_close(&opened, NULL);
+    assert_not_reset_at_once(":method PUT\n:scheme https\n:path /", ":status 200",
+                             "[:status 200]$");
 }
 
 static void an_unfinished_message_is_reset(void **state)
@@ -292,7 +301,7 @@ int main(void)
         http2_test(an_upload_is_narrow_until_it_is_read),
         http2_test(a_whole_response_survives_the_reset_of_its_request),
         http2_test(an_upload_that_was_answered_is_reset_only_after_a_while),
-        http2_test(a_refused_upload_without_a_length_is_not_reset_at_once),
+        http2_test(an_upload_without_a_length_is_not_reset_at_once),
         http2_test(an_unfinished_message_is_reset),
         http2_test(a_response_to_head_has_no_body),
         http2_test(tunnels_and_upgrades_half_close),
