@@ -40,6 +40,7 @@ for sanitizer in ("ASAN", "UBSAN", "LSAN", "TSAN"):
     os.environ.setdefault(f"{sanitizer}_OPTIONS", f"exitcode={SANITIZER_EXIT}")
 # GCC 12's leak check can crash on the thread-local storage of a library loaded late, as GnuTLS is.
 os.environ["ASAN_OPTIONS"] += ":intercept_tls_get_addr=0"
+os.environ["TSAN_OPTIONS"] += f":suppressions={Path(__file__).with_name('tsan.supp')}"
 os.environ["PATH"] += ":/usr/sbin:/sbin"
 
 
