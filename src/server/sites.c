@@ -6,6 +6,7 @@
 #include "common/service/first_certificate.h"
 #include "common/tls/layers/diversity.h"
 #include "server/endorse.h"
+#include "server/seal.h"
 
 static void read_required(struct node list, struct audit_policy *policy)
 {
@@ -34,6 +35,7 @@ static void read_policy(struct node node, struct audit_policy *policy)
     policy->accept_vouched =
         node_choice(node_get(node, "unknown-middleboxes"), unknown, !policy->required_count);
     policy->require_current = node_bool(node_get(node, "require-current"), false);
+    policy->seals = seal_read(node_get(node, "seal"));
     policy->allow_partial = true;
     policy->takes_pooled = true;
     client_policy_read(node, &policy->clients);

@@ -60,6 +60,20 @@ static bool refuse(const struct stated_change *change, const struct path *path, 
     return false;
 }
 
+static bool check_seals(const struct stated_change *change, const struct path *path, struct error *error)
+{
+    const struct seals *seals = path->seals;
+    if (change->part == CHANGE_BODY ? seals_hide_body(seals, change->direction)
+                                    : seals_hide_field(seals, change->direction, change->field))
+        return refuse(change, path, CHECK_PERMISSION, ", which is sealed", error);
+    if (change->part == CHANGE_BODY || !seals_guard_field(seals, change->direction, change->field))
+        return true;
+    if (span_starts(change->field, ":"))
+        return refuse(change, path, CHECK_PERMISSION, ", and the site's seals fix a request's target", error);
+    return change->action == CHANGE_REMOVE ||
+           refuse(change, path, CHECK_PERMISSION, ", which could be taken for a sealed one", error);
+}
+
 bool change_permitted(const struct stated_change *change, const struct path *path, bool tunnel,
                       struct error *error)
 {
@@ -69,7 +83,7 @@ bool change_permitted(const struct stated_change *change, const struct path *pat
         return refuse(change, path, CHECK_PERMISSION, " of a tunnel, which nobody may do", error);
     if (path->flags & FLAG_READ_ONLY)
         return refuse(change, path, CHECK_READ_ONLY, ", but the channel is read-only", error);
-    return true;
+    return check_seals(change, path, error);
 }
 
 static bool same_kind(const struct change *known, const struct stated_change *change)

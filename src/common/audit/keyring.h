@@ -15,6 +15,10 @@ struct keyring {
 
     /* At an endpoint, by position: the key for each other party's entries in what we receive. */
     uint8_t receive[PARTIES_MAX][KEY_SIZE];
+
+    /* At an endpoint of a channel with seals, by direction. */
+    bool has_seal;
+    uint8_t seal[2][KEY_SIZE];
 };
 
 static inline void keyring_wipe(struct keyring *keyring)

@@ -63,6 +63,7 @@ void path_release(struct path *path)
     if (path->tunnel)
         findings_clear(path->tunnel);
     free(path->tunnel);
+    seals_release(path->seals);
     identity_release(path->before.identity);
     identity_release(path->beyond.identity);
     free(path);

@@ -60,6 +60,19 @@ bool path_passes_through(const struct path *path, const char *const *names, size
     return true;
 }
 
+bool path_seals(const struct path *path, const char *const *parts, size_t count, struct error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (seals_have(path->seals, parts[i]))
+            continue;
+        if (!path->beyond.present)
+            return fail(error, CHECK_PATH, "the site does not seal %s, which is required", parts[i]);
+        error_set(error, CHECK_PATH, "it ends the channel and would read %s, which has to be sealed", parts[i]);
+        return path_blame(path, path->count - 1, error);
+    }
+    return true;
+}
+
 /* `earlier` counts the segments that come before the one with `params`. */
 static bool segment_meets(const struct path *path, struct segment_demands demands,
                           const struct tls_params *params, size_t earlier, struct error *error)

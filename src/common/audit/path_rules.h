@@ -11,6 +11,10 @@ bool party_is_middlebox(const struct party *party, const char *name);
 MUST_CHECK bool path_passes_through(const struct path *path, const char *const *names, size_t count,
                                     uint32_t *found, struct error *error);
 
+/* Whether the site seals each of these normalised parts. Fails with CHECK_PATH. */
+MUST_CHECK bool path_seals(const struct path *path, const char *const *parts, size_t count,
+                           struct error *error);
+
 /* Holds every segment to `tls` if `parameters` is set, and to having a suite of its own if
  * `distinct` is. That includes the one to a stock peer beyond the far gateway. */
 struct segment_demands {

@@ -16,6 +16,10 @@ struct audit_policy {
     const char *const *also_required;
     size_t also_required_count;
 
+    struct span seals;               /* at the server: the list that it attests; may be empty */
+    const char *const *must_seal; /* at the client: normalised parts that this list has to have */
+    size_t must_seal_count;
+
     unsigned flags; /* FLAG_WITNESS, and at the client FLAG_READ_ONLY */
     bool distinct_suites;
     bool require_audit;   /* refuse the verdict plain */

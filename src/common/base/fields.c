@@ -11,6 +11,24 @@ uint64_t field_mark(struct span name)
     return 1ULL << (hash >> 26) | 1ULL << (hash >> 20 & 63);
 }
 
+static uint8_t folded(uint8_t c)
+{
+    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') ? c : '_';
+}
+
+bool field_name_resembles(struct span name, const char *known)
+{
+    size_t at = 0;
+    while (at < name.len && known[at] && folded(name.data[at]) == folded((uint8_t)known[at]))
+        at++;
+    return at == name.len && !known[at];
+}
+
+bool field_name_starts_like(struct span name, const char *prefix)
+{
+    return field_name_resembles(span_first(name, strlen(prefix)), prefix);
+}
+
 bool fields_find(struct span list, const char *name, struct span *value)
 {
     struct reader reader = reader_of(list);

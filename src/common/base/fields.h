@@ -35,6 +35,11 @@ static inline bool fields_next(struct reader *list, struct field *field)
  * put in it, but never the reverse. The bits travel on channels, so they must not change. */
 uint64_t field_mark(struct span name);
 
+/* Whether an application could take `name` for `known`. CGI and its heirs turn punctuation into
+ * underscores, so to them x_real_ip and x.real.ip are x-real-ip. */
+bool field_name_resembles(struct span name, const char *known);
+bool field_name_starts_like(struct span name, const char *prefix);
+
 /* Finds the first field of that name. `value` may be NULL. */
 bool fields_find(struct span list, const char *name, struct span *value);
 

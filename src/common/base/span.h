@@ -87,3 +87,9 @@ MUST_CHECK bool span_to_number(struct span span, uint64_t *number);
 
 /* Copies to a C string. False if it does not fit or holds a NUL. */
 MUST_CHECK bool span_to_text(struct span span, char *text, size_t size);
+
+/* True for an empty one. */
+static inline bool span_is_zeros(struct span span)
+{
+    return !span.len || (!span.data[0] && memcmp(span.data, span.data + 1, span.len - 1) == 0);
+}

@@ -180,7 +180,8 @@ static void take_place(struct channel *channel, const struct path *path, size_t 
                                 !path->parties[position + 1].current;
     /* A middlebox does not know the others' permissions. */
     channel->ends_empty =
-        role == ROLE_MIDDLEBOX || path_has_grant(path, requests ? "request-body" : "response-body");
+        role == ROLE_MIDDLEBOX || (path_has_grant(path, requests ? "request-body" : "response-body") &&
+        !seals_hide_body(path->seals, requests ? DIRECTION_REQUEST : DIRECTION_RESPONSE));
 }
 
 static struct channel *channel_new(struct pipe *pipe, enum side side, struct path *path,
@@ -210,10 +211,9 @@ static struct channel *channel_new(struct pipe *pipe, enum side side, struct pat
         channel_release(channel);
         return NULL;
     }
-    if (at_end(channel)) {
-        channel->path = path_hold(path);
+    channel->path = path_hold(path);
+    if (at_end(channel))
         session_set_path(&channel->session, path);
-    }
     return channel;
 }
 

@@ -22,7 +22,7 @@ struct session *channel_endpoint(struct pipe *pipe, enum side side, struct path 
  * with their `record`, receipts among them, and writing a part logs what we did to it. Nothing can
  * be verified here, but heads are valid and parts are in order, and no number is accepted twice. A
  * part without a record is our own: inserted DATA, or an answer to a request whose head was the
- * last part read, or was kept. `path` is the one that middlebox_path() makes, and is not held. */
+ * last part read, or was kept. `path` is the one that middlebox_path() makes. */
 MUST_CHECK bool channel_relay(struct pipe *client_pipe, struct pipe *server_pipe, struct path *path,
                               const struct keyring *keys, const struct session_limits *limits,
                               const char *self, struct session **client, struct session **server,

@@ -166,6 +166,7 @@ static void channel_pause(struct exchange *exchange)
     if (self->released < self->release.count)
         return;
     record_reader_release(&self->reader);
+    verifier_forget_release(&self->verifier);
     if (!self->reader.input.len)
         exchange_pause_lower(exchange);
 }

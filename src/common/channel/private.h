@@ -22,7 +22,7 @@ struct channel {
     unsigned references;    /* the session's owner, and each exchange */
     enum side side;
     enum role role;    /* ours */
-    struct path *path; /* held for the exchanges of an end */
+    struct path *path; /* held for its exchanges */
     uint32_t senders;  /* the suspects of a fault in a stream itself */
     bool witness;      /* at a middlebox */
     bool speaks;       /* the end that we send to understands the protocol's own fields */

@@ -1,6 +1,7 @@
 #include "common/audit/record/answer.h"
 #include "common/audit/record/own_fields.h"
 #include "common/audit/record/receipt.h"
+#include "common/audit/record/sealing.h"
 #include "common/base/text.h"
 #include "common/channel/private.h"
 
@@ -54,6 +55,27 @@ static bool write_record(struct channel_exchange *self, const struct part *part,
     return ok;
 }
 
+static bool must_seal(const struct channel_exchange *self, enum part_type type)
+{
+    return at_end(self->channel) && sealing_applies(self->channel->path->seals, self->sent.direction, type);
+}
+
+/* For one record that we are the source of. */
+static bool write_sealed(struct channel_exchange *self, const struct part *plain, struct error *error)
+{
+    struct channel *channel = self->channel;
+    struct sealing sealing = {&channel->tagger, channel->path->seals, self->sent.direction,
+                              self->writer.number, self->writer.count};
+    struct part part = *plain;
+    struct buf sealed = {0};
+    bool ok = !must_seal(self, part.type) || part_seal(&sealing, &part, &sealed, error);
+    if (ok && part.type == PART_HEAD && channel->side == SIDE_CLIENT)
+        ok = verifier_note_request(&self->verifier, plain->payload, part.payload, error);
+    ok = ok && write_record(self, &part, error);
+    buf_clear(&sealed);
+    return ok;
+}
+
 /* For a part that we are the source of. See note_warning() for why END may have to be empty. */
 static bool write_own(struct channel_exchange *self, struct part part, struct error *error)
 {
@@ -63,14 +85,15 @@ static bool write_own(struct channel_exchange *self, struct part part, struct er
     size_t most = !space || space > PART_MAX / 2 ? PART_MAX
                   : space > RECORD_SMALL         ? space
                                                  : RECORD_SMALL;
+    most -= must_seal(self, PART_DATA) ? SEAL_TAG_SIZE : 0;
     size_t last_max = part.end && self->channel->ends_empty ? 0 : most;
     while (part.type == PART_DATA && part.payload.len > last_max) {
         struct part piece = {.type = PART_DATA, .payload = span_first(part.payload, most)};
-        if (!write_record(self, &piece, error))
+        if (!write_sealed(self, &piece, error))
             return false;
         part.payload = span_after(part.payload, most);
     }
-    return write_record(self, &part, error);
+    return write_sealed(self, &part, error);
 }
 
 static bool write_receipts(struct channel_exchange *self, struct error *error)
@@ -101,9 +124,7 @@ static bool write_own_fields(struct channel_exchange *self, struct part part, co
         ok = adds ? own_field_add(&list, name, value, error) : !list.failed || fail_memory(error);
         part.payload = buf_span(&list);
     }
-    if (ok && part.type == PART_HEAD && self->channel->side == SIDE_CLIENT)
-        ok = verifier_note_request(&self->verifier, part.payload, error);
-    ok = ok && write_record(self, &part, error);
+    ok = ok && write_sealed(self, &part, error);
     buf_clear(&list);
     return ok;
 }
@@ -189,6 +210,17 @@ static bool state_request(struct channel_exchange *self, struct buf *statement, 
     return true;
 }
 
+/* An answer goes without the fields that the site seals, which the client would refuse. */
+static bool drop_sealed(const struct seals *seals, struct part *part, struct buf *out, struct error *error)
+{
+    struct reader reader = reader_of(part->payload);
+    for (struct field field; fields_next(&reader, &field);)
+        if (!seals_find_like(seals, DIRECTION_RESPONSE, field.name))
+            fields_add(out, field.name, field.value);
+    part->payload = buf_span(out);
+    return !out->failed || fail_memory(error);
+}
+
 static bool send_as_middlebox(struct channel_exchange *self, const struct part *part,
                               struct error *error)
 {
@@ -196,11 +228,14 @@ static bool send_as_middlebox(struct channel_exchange *self, const struct part *
         return write_record(self, part, error);
     if (part->type == PART_DATA)
         return write_own(self, *part, error);
-    struct buf statement = {0};
-    bool ok = true;
-    if (part->type == PART_HEAD && self->channel->speaks)
+    const struct seals *seals = self->channel->path->seals;
+    struct part answer = *part;
+    struct buf list = {0}, statement = {0};
+    bool ok = !seals || drop_sealed(seals, &answer, &list, error);
+    if (ok && part->type == PART_HEAD && self->channel->speaks)
         ok = state_request(self, &statement, error);
-    ok = ok && write_own_fields(self, *part, ANSWER_FIELD, &statement, error);
+    ok = ok && write_own_fields(self, answer, ANSWER_FIELD, &statement, error);
+    buf_clear(&list);
     buf_clear(&statement);
     return ok;
 }

@@ -22,12 +22,15 @@ static bool holds(const struct grant *grant, const char *permission)
     return false;
 }
 
-/* The field that a header permission names. Empty for any other permission. */
-static struct span field_of(const char *permission, enum direction direction)
+struct span permission_field(struct span permission, enum direction direction)
 {
-    struct span text = span_text(permission);
     const char *prefix = header_prefixes[direction];
-    return span_starts(text, prefix) ? span_after(text, strlen(prefix)) : span_of(NULL, 0);
+    return span_starts(permission, prefix) ? span_after(permission, strlen(prefix)) : span_of(NULL, 0);
+}
+
+bool permission_is_body(struct span permission, enum direction direction)
+{
+    return span_is(permission, body_permissions[direction]);
 }
 
 bool grant_covers(const struct grant *grant, const char *origin)
@@ -43,7 +46,7 @@ bool grant_allows_field(const struct grant *grant, enum direction direction, str
     if (name.len == 0 || field_is_protocols_own(name))
         return false;
     for (size_t i = 0; i < grant->permission_count; i++) {
-        struct span field = field_of(grant->permissions[i], direction);
+        struct span field = permission_field(span_text(grant->permissions[i]), direction);
         if (span_equal(field, name) || (span_is(field, "*") && name.data[0] != ':'))
             return true;
     }
@@ -68,7 +71,7 @@ bool grant_allows_gateway(const struct grant *grant)
 bool grant_implies(const struct grant *grant, const char *permission)
 {
     for (enum direction direction = 0; direction < COUNT_OF(header_prefixes); direction++)
-        if (grant_allows_field(grant, direction, field_of(permission, direction)))
+        if (grant_allows_field(grant, direction, permission_field(span_text(permission), direction)))
             return true;
     return holds(grant, permission);
 }
@@ -80,14 +83,14 @@ static bool permission_valid(const char *permission)
         [DIRECTION_RESPONSE] = {":status"},
     };
     for (enum direction direction = 0; direction < COUNT_OF(header_prefixes); direction++) {
-        struct span field = field_of(permission, direction);
+        struct span field = permission_field(span_text(permission), direction);
         /* "x-*" is a legal field name, but whoever writes it means a pattern, and gets none. */
         if (field.len && field_name_valid(field))
             return field.len == 1 || !memchr(field.data, '*', field.len);
         for (const char *const *pseudo = pseudo_fields[direction]; *pseudo; pseudo++)
             if (span_is(field, *pseudo))
                 return true;
-        if (strcmp(permission, body_permissions[direction]) == 0)
+        if (permission_is_body(span_text(permission), direction))
             return true;
     }
     return strcmp(permission, "respond") == 0 || strcmp(permission, "gateway") == 0;

@@ -28,11 +28,16 @@ struct grant {
 /* The protocol's own fields, in which a record's source speaks to the far end. */
 #define ANSWER_FIELD "hopseal-answer"
 #define DECLARATION_FIELD "hopseal-changes"
+#define SEAL_FIELD "hopseal-sealed"
 
 static inline bool field_is_protocols_own(struct span name)
 {
-    return span_is(name, ANSWER_FIELD) || span_is(name, DECLARATION_FIELD);
+    return span_is(name, ANSWER_FIELD) || span_is(name, DECLARATION_FIELD) || span_is(name, SEAL_FIELD);
 }
+
+/* The field that a header permission of that direction names. Empty for any other permission. */
+struct span permission_field(struct span permission, enum direction direction);
+bool permission_is_body(struct span permission, enum direction direction);
 
 bool grant_covers(const struct grant *grant, const char *origin);
 

@@ -79,7 +79,7 @@ static bool is_withheld(const struct ask_settings *settings, struct span name)
         return false;
     return span_starts(name, ":") || span_is(name, "content-length") || span_is(name, "expect") ||
            span_is(name, "te") || field_is_forwarding_claim(name) || field_is_hopseal_claim(name) ||
-           field_name_resembles(span_first(name, strlen("x-original-")), "x-original-") ||
+           field_name_starts_like(name, "x-original-") ||
            is_copied(settings, name, field_name_resembles);
 }
 

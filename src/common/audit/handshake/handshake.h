@@ -74,6 +74,10 @@ struct middlebox_handshake *middlebox_handshake_attest(struct ephemeral *ephemer
                                                        const struct middlebox_view *view,
                                                        struct buf *out, struct error *error);
 
+/* What the server seals, or NULL. Our attestation says that we accept it, so the caller sends that
+ * only if it does. */
+const struct seals *middlebox_handshake_seals(const struct middlebox_handshake *handshake);
+
 struct middlebox_outcome {
     struct keyring keys;
     unsigned flags;          /* those of a path */
@@ -83,6 +87,7 @@ struct middlebox_outcome {
 
     /* The path as the messages claim it. */
     uint8_t id[CHANNEL_ID_SIZE];
+    struct seals *seals; /* borrowed from the handshake */
     size_t parties;
     enum role first, last;
     bool first_is_current, next_is_current, last_is_current;

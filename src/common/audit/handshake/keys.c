@@ -15,6 +15,7 @@ static void fetch_algorithms(void)
     fetched.sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
     fetched.hkdf = EVP_KDF_fetch(NULL, "HKDF", NULL);
     fetched.hmac = EVP_MAC_fetch(NULL, "HMAC", NULL);
+    fetched.aead = EVP_CIPHER_fetch(NULL, "AES-256-GCM", NULL);
 }
 
 const struct algorithms *algorithms(void)
@@ -144,7 +145,9 @@ bool pair_keys_derive(EVP_PKEY *own, const uint8_t share[SHARE_SIZE], const stru
     bool ok = context && EVP_KDF_CTX_set_params(context, params) == 1 &&
               expand(context, "hopseal/1 request", keys.request) &&
               expand(context, "hopseal/1 response", keys.response) &&
-              expand(context, "hopseal/1 confirm", keys.confirm);
+              expand(context, "hopseal/1 confirm", keys.confirm) &&
+              (!keys.seal || (expand(context, "hopseal/1 seal request", keys.seal[DIRECTION_REQUEST]) &&
+                              expand(context, "hopseal/1 seal response", keys.seal[DIRECTION_RESPONSE])));
     EVP_KDF_CTX_free(context);
     explicit_bzero(secret, sizeof secret);
     return ok || fail_library(error, "compute HKDF");

@@ -9,6 +9,7 @@ struct algorithms {
     EVP_MD *sha256;
     EVP_KDF *hkdf;
     EVP_MAC *hmac;
+    EVP_CIPHER *aead;
 };
 
 const struct algorithms *algorithms(void);
@@ -43,6 +44,7 @@ EVP_PKEY *share_new(const uint8_t private_key[SHARE_SIZE], uint8_t share[SHARE_S
 /* Where to put each key that is wanted of a pair of parties; NULL for the others. */
 struct pair_keys {
     uint8_t *request, *response, *confirm;
+    uint8_t (*seal)[KEY_SIZE]; /* two, by direction */
 };
 
 /* Derives the keys that we share with the owner of `share`. Fails with `check` if the share gives

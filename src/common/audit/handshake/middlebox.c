@@ -10,6 +10,7 @@ struct middlebox_handshake {
     uint8_t send[2][KEY_SIZE];
     unsigned flags, abilities;
     bool ends_at_gateway, next_is_current, last_is_current;
+    struct seals *seals;
     struct transcript transcript; /* after our attestation */
 
     /* The middleboxes' attestations that we sent, with which confirm has to start. */
@@ -58,6 +59,11 @@ static bool attest(struct middlebox_handshake *handshake, const struct ephemeral
     handshake->abilities = OWN_ABILITIES | (view->asks_client ? ABILITY_ASKS_CLIENT : 0);
     if (view->takes_pooled && view->client_side->version == TLS_1_3)
         handshake->abilities |= ABILITY_POOLS;
+    if (server->seals.len) {
+        handshake->abilities |= ABILITY_ACCEPTS_SEALS;
+        if (!(handshake->seals = seals_parse(server->seals)))
+            return fail_memory(error);
+    }
 
     struct statement own = {.form = FORM_ATTESTATION,
                             .role = ROLE_MIDDLEBOX,
@@ -90,6 +96,11 @@ struct middlebox_handshake *middlebox_handshake_attest(struct ephemeral *ephemer
         return handshake;
     middlebox_handshake_free(handshake);
     return NULL;
+}
+
+const struct seals *middlebox_handshake_seals(const struct middlebox_handshake *handshake)
+{
+    return handshake->seals;
 }
 
 /* Checks that confirm's attestations start with those that we sent, and drops those from it. */
@@ -129,6 +140,7 @@ bool middlebox_handshake_finish(struct middlebox_handshake *handshake, struct sp
         return excuse_if_starved(error);
 
     outcome->confirm = parts.message;
+    outcome->seals = handshake->seals;
     outcome->parties = statements.count;
     outcome->first = client->role;
     outcome->last = handshake->ends_at_gateway ? ROLE_GATEWAY : ROLE_SERVER;
@@ -148,6 +160,7 @@ struct path *middlebox_path(const struct middlebox_outcome *outcome, const char 
     struct path *path = path_new(origin);
     if (!path)
         return NULL;
+    path->seals = seals_hold(outcome->seals);
     memcpy(path->id, outcome->id, sizeof path->id);
     path->verdict = outcome->verdict;
     path->flags = outcome->flags;
@@ -170,7 +183,9 @@ struct path *middlebox_path(const struct middlebox_outcome *outcome, const char 
 
 void middlebox_handshake_free(struct middlebox_handshake *handshake)
 {
-    if (handshake)
-        explicit_bzero(handshake, sizeof *handshake);
+    if (!handshake)
+        return;
+    seals_release(handshake->seals);
+    explicit_bzero(handshake, sizeof *handshake);
     free(handshake);
 }

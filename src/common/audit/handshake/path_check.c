@@ -250,6 +250,23 @@ static bool check_current(const struct path_check *checker)
     return path_check_blame(checker, position);
 }
 
+/* A middlebox that has not read the list would take a message without its sealed parts for whole. */
+static bool check_seals(const struct path_check *checker)
+{
+    struct path *path = checker->path;
+    struct span list = statement_at(checker, path->count - 1)->seals;
+    for (size_t i = 1; list.len && i + 1 < path->count; i++) {
+        if (statement_at(checker, i)->abilities & ABILITY_ACCEPTS_SEALS)
+            continue;
+        error_set(checker->error, CHECK_PATH,
+                  "the site seals parts of its messages, and it does not announce that it accepts that");
+        return path_check_blame(checker, i);
+    }
+    if (list.len && !(path->seals = seals_parse(list)))
+        return fail_memory(checker->error);
+    return path_seals(path, checker->policy->must_seal, checker->policy->must_seal_count, checker->error);
+}
+
 static bool check_required(const struct path_check *checker)
 {
     const struct audit_policy *policy = checker->policy;
@@ -273,7 +290,7 @@ bool path_check_run(const struct path_check *checker)
     struct path *path = checker->path;
     fill_path(checker);
     if (!check_parties(checker) || !check_other_end(checker) || !path_check_segments(checker) ||
-        !check_current(checker) || !check_required(checker))
+        !check_current(checker) || !check_seals(checker) || !check_required(checker))
         return false;
     path->verdict =
         path->before.present || path->beyond.present ? VERDICT_PARTIAL : VERDICT_AUDITED;

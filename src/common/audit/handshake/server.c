@@ -40,6 +40,7 @@ server_handshake_attest(struct ephemeral *ephemeral, const struct credential *cr
         end->path->flags = hello->flags;
         end->own.flags = policy->flags & FLAG_WITNESS;
         end->own.client_side = *segment;
+        end->own.seals = policy->seals;
         if (beyond && policy->clients.anchors)
             end->own.abilities |= ABILITY_ASKS_CLIENT;
         if (policy->takes_pooled && segment->version == TLS_1_3)
@@ -60,7 +61,8 @@ static bool check_mac(const struct server_handshake *handshake, const struct con
                       const struct transcript *final, struct keyring *keys, struct error *error)
 {
     uint8_t confirm_key[KEY_SIZE], mac[CONFIRM_MAC_SIZE];
-    struct pair_keys wanted = {keys->receive[0], keys->send[DIRECTION_RESPONSE], confirm_key};
+    keys->has_seal = handshake->end.own.seals.len;
+    struct pair_keys wanted = {keys->receive[0], keys->send[DIRECTION_RESPONSE], confirm_key, keys->has_seal ? keys->seal : NULL};
     bool ok = pair_keys_derive(handshake->end.key, handshake->hello_share, final, wanted,
                                CHECK_HELLO, error) &&
               confirm_mac(confirm_key, confirm->covered, mac, error);

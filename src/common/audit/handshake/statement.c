@@ -10,6 +10,7 @@ enum {
     EXTENSION_ABILITIES = 0x0020,
     EXTENSION_SHARED = 0x0021,
     EXTENSION_ENDORSEMENTS = EXTENSION_CRITICAL | 0x0010, /* to ignore it would lift the caps */
+    EXTENSION_SEALS = EXTENSION_CRITICAL | 0x0011, /* or send a secret in the clear */
 
     SHARED_CLIENT_SIDE = 0x01,
     SHARED_SERVER_SIDE = 0x02,
@@ -87,6 +88,7 @@ static void write_body(struct buf *out, const struct statement *statement,
                      (statement->server_side.shared ? SHARED_SERVER_SIDE : 0);
     write_extension(out, EXTENSION_SHARED, span_of(&shared, shared ? 1 : 0));
     write_extension(out, EXTENSION_ENDORSEMENTS, statement->endorsements);
+    write_extension(out, EXTENSION_SEALS, statement->seals);
     buf_close_block(out, extensions);
 }
 
@@ -118,11 +120,14 @@ static bool read_extensions(struct span bytes, struct statement *statement)
             read_shared(data, statement);
         else if (type == EXTENSION_ENDORSEMENTS)
             statement->endorsements = data;
+        else if (type == EXTENSION_SEALS)
+            statement->seals = data;
         else if (type & EXTENSION_CRITICAL)
             statement->critical = type;
     }
     return reader_done(&reader) && endorsements_are_well_formed(statement->endorsements) &&
-           (!statement->endorsements.len || statement->role == ROLE_SERVER);
+           seals_are_well_formed(statement->seals) &&
+ (!(statement->endorsements.len || statement->seals.len) || statement->role == ROLE_SERVER);
 }
 
 static bool read_body(struct span body, struct statement *statement)

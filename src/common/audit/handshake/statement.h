@@ -17,6 +17,7 @@ enum {
     ABILITY_CURRENT = 0x01,     /* it keeps the current rules of docs/internals/protocol.md */
     ABILITY_ASKS_CLIENT = 0x02, /* it checks client certificates, and takes an introduction */
     ABILITY_POOLS = 0x04,       /* it takes pooled connections */
+    ABILITY_ACCEPTS_SEALS = 0x08, /* a middlebox has read the server's list, and goes on */
     OWN_ABILITIES = ABILITY_CURRENT,
 };
 
@@ -35,7 +36,7 @@ struct statement {
 
     /* Its extensions, each of which may be empty. Writing takes `staple` from the signer. */
     struct span staple, stock_staple;
-    struct span endorsements; /* only in a server's attestation */
+    struct span endorsements, seals; /* only in a server's attestation */
     unsigned abilities;
 
     /* Set by reading. */

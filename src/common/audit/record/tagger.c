@@ -10,6 +10,13 @@ static bool fail_library(struct error *error)
     return fail(error, CHECK_INTERNAL, "OpenSSL cannot compute SHA-256; memory may be short");
 }
 
+static bool key_cipher(EVP_CIPHER_CTX **cipher, const uint8_t key[KEY_SIZE], bool encrypts, struct error *error)
+{
+    *cipher = algorithms()->aead ? EVP_CIPHER_CTX_new() : NULL;
+    return (*cipher && EVP_CipherInit_ex2(*cipher, algorithms()->aead, key, NULL, encrypts, NULL)) ||
+           fail(error, CHECK_INTERNAL, "OpenSSL cannot set up AES-GCM; memory may be short");
+}
+
 bool tagger_init(struct tagger *tagger, const struct keyring *keys, enum direction direction,
                  size_t parties, struct error *error)
 {
@@ -17,7 +24,7 @@ bool tagger_init(struct tagger *tagger, const struct keyring *keys, enum directi
     const OSSL_PARAM params[] = {OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_DIGEST, digest, 6),
                                  OSSL_PARAM_END};
     EVP_MAC *hmac = algorithms()->hmac;
-    *tagger = (struct tagger){EVP_MD_CTX_new(), hmac ? EVP_MAC_CTX_new(hmac) : NULL, {0}};
+    *tagger = (struct tagger){.hash = EVP_MD_CTX_new(), .send = hmac ? EVP_MAC_CTX_new(hmac) : NULL};
     if (!tagger->hash || !tagger->send ||
         !EVP_DigestInit_ex2(tagger->hash, algorithms()->sha256, NULL) ||
         !EVP_MAC_init(tagger->send, keys->send[direction], KEY_SIZE, params))
@@ -31,7 +38,8 @@ bool tagger_init(struct tagger *tagger, const struct keyring *keys, enum directi
             !EVP_MAC_init(tagger->receive[i], keys->receive[i], KEY_SIZE, NULL))
             return fail_library(error);
     }
-    return true;
+    return !keys->has_seal || (key_cipher(&tagger->seal, keys->seal[direction], true, error) &&
+                               key_cipher(&tagger->open, keys->seal[!direction], false, error));
 }
 
 void tagger_clear(struct tagger *tagger)
@@ -40,6 +48,8 @@ void tagger_clear(struct tagger *tagger)
     EVP_MAC_CTX_free(tagger->send);
     for (size_t i = 0; i < PARTIES_MAX; i++)
         EVP_MAC_CTX_free(tagger->receive[i]);
+    EVP_CIPHER_CTX_free(tagger->seal);
+    EVP_CIPHER_CTX_free(tagger->open);
     *tagger = (struct tagger){0};
 }
 

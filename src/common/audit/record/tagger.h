@@ -1,4 +1,4 @@
-/* The cryptography of records: one party's hash context and keyed HMAC contexts on one segment.
+/* The cryptography of records: one party's hash context and keyed contexts on one segment.
  *
  * A tag is the first 16 bytes of HMAC-SHA256, under its owner's key for the receiver, over
  *
@@ -17,6 +17,7 @@ struct tagger {
     EVP_MD_CTX *hash;
     EVP_MAC_CTX *send;
     EVP_MAC_CTX *receive[PARTIES_MAX]; /* by position; only at an endpoint */
+    EVP_CIPHER_CTX *seal, *open; /* only at an endpoint of a channel with seals */
 };
 
 /* For a party that sends in `direction`. `parties` is the count of the path at an endpoint, and 0

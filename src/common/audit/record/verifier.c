@@ -18,10 +18,16 @@ void verifier_clear(struct verifier *verifier)
 {
     findings_clear(&verifier->findings);
     buf_clear(&verifier->held);
+    verifier_forget_release(verifier);
+}
+
+void verifier_forget_release(struct verifier *verifier)
+{
+    buf_clear(&verifier->opened);
     buf_clear(&verifier->stripped);
 }
 
-bool verifier_note_request(struct verifier *verifier, struct span head, struct error *error)
+bool verifier_note_request(struct verifier *verifier, struct span head, struct span sent, struct error *error)
 {
     verifier->asked_range = fields_find(head, "range", NULL);
     verifier->asked_conditionally =
@@ -29,7 +35,7 @@ bool verifier_note_request(struct verifier *verifier, struct span head, struct e
     if (!path_has_grant(verifier->checker.path, "respond"))
         return true;
     struct hashed_fields hashed;
-    return fields_hash(verifier->checker.tagger, head, &hashed, error) &&
+    return fields_hash(verifier->checker.tagger, sent, &hashed, error) &&
            fields_digest(verifier->checker.tagger, &hashed, verifier->request_digest, error);
 }
 
@@ -135,14 +141,16 @@ static bool accept_receipt(struct verifier *verifier, struct span payload, struc
     return true;
 }
 
-static bool strip_own_fields(struct verifier *verifier, struct part *part, struct error *error)
+static bool strip_own_fields(struct verifier *verifier, const struct record *record, struct part *part, struct error *error)
 {
-    if (!record_has_fields(part->type) || !own_fields_present(part->payload))
+    if (!record_has_fields(part->type))
         return true;
-    own_fields_strip(&verifier->stripped, part->payload);
-    part->payload = buf_span(&verifier->stripped);
-    /* Trailers that only carried a declaration are no part of the message. */
-    if (!part->payload.len)
+    if (own_fields_present(part->payload)) {
+        own_fields_strip(&verifier->stripped, part->payload);
+        part->payload = buf_span(&verifier->stripped);
+    }
+    /* Trailers that only carried those are no part of the message. */
+    if (!part->payload.len && record->payload.len)
         part->type = PART_DATA;
     return !verifier->stripped.failed || fail_memory(error);
 }
@@ -193,11 +201,11 @@ bool verifier_check(struct verifier *verifier, const struct record *record, stru
     struct record_log history;
     size_t at = verifier->findings.change_count;
     release->count = 0;
-    buf_clear(&verifier->stripped);
+    verifier_forget_release(verifier);
     if (!record_log_read(&verifier->checker, record, &history, error))
         return false;
     verifier_note_source(verifier, record->type, history.owners[0]);
-    if (!check_writes(verifier, record->type, &history, error))
+    if (!check_writes(verifier, record->type, &history, error) || !verifier_open(verifier, history.owners[0], &part, error))
         return false;
     if (!sequence_step(&verifier->sequence, &part, error))
         return verifier_blame(verifier, verifier->authors, error);
@@ -214,5 +222,5 @@ bool verifier_check(struct verifier *verifier, const struct record *record, stru
     if (verifier->source == far_end(verifier) &&
         (record->end || verifier->sequence.tunnel || verifier->findings.answered))
         verifier->findings.incomplete = verifier->gateway_withholds;
-    return strip_own_fields(verifier, &part, error) && release_part(verifier, part, release, error);
+    return strip_own_fields(verifier, record, &part, error) && release_part(verifier, part, release, error);
 }

@@ -15,6 +15,7 @@ struct verifier {
     size_t source;    /* of the final head */
     uint32_t authors; /* whoever has made or changed something, or could have led another to */
     bool gateway_withholds; /* the far end is a gateway that does not declare all its changes */
+    struct buf opened; /* the latest payload that had a seal */
     struct buf stripped;    /* the latest field list, without the protocol's own fields */
 
     /* At the client: of its own request. */
@@ -32,8 +33,8 @@ void verifier_init(struct verifier *verifier, const struct path *path, struct ta
                    enum direction direction, uint64_t number);
 void verifier_clear(struct verifier *verifier);
 
-/* At the client: takes the head that it sends. Fails only for lack of memory. */
-MUST_CHECK bool verifier_note_request(struct verifier *verifier, struct span head,
+/* At the client: takes the head that it sends, and the same as it is `sent`, with any seal. Fails only for lack of memory. */
+MUST_CHECK bool verifier_note_request(struct verifier *verifier, struct span head, struct span sent,
                                       struct error *error);
 
 /* The parts that a record sets free. They last as long as it does, and until the next check. */
@@ -41,6 +42,9 @@ struct release {
     size_t count;
     struct part parts[2];
 };
+
+/* Lets go of the storage of the latest release, once that has been used. */
+void verifier_forget_release(struct verifier *verifier);
 
 /* Checks the next record and adds its changes to the findings. After a failure, which names its
  * suspects, nothing is released and the verifier must not be given another record. */

@@ -1,6 +1,6 @@
 /* What the parts of the verifier share: changes and release (verifier.c), who may make a record
- * (verifier_source.c), and what its source says in the protocol's own fields (verifier_hearsay.c).
- */
+ * (verifier_source.c), what its source says in the protocol's own fields (verifier_hearsay.c), and
+ * what is sealed (verifier_seals.c). */
 #pragma once
 
 #include "common/audit/record/verifier.h"
@@ -28,6 +28,9 @@ MUST_CHECK bool verifier_accept_change(struct verifier *verifier, size_t at,
 
 /* Adds the record's source, and whoever could have led it to make the record, to the authors. */
 void verifier_note_source(struct verifier *verifier, enum part_type type, size_t source);
+
+/* Opens what is sealed in a part whose log and changes have passed. */
+MUST_CHECK bool verifier_open(struct verifier *verifier, size_t source, struct part *part, struct error *error);
 
 /* The rest come after the sequence has taken the record. */
 

@@ -86,11 +86,6 @@ static void give_back(struct span block)
         madvise((void *)block.data, block.len, MADV_DONTNEED);
 }
 
-static bool is_zeros(struct span block)
-{
-    return block.len && !block.data[0] && memcmp(block.data, block.data + 1, block.len - 1) == 0;
-}
-
 void pages_review(struct framer_pages *pages, nghttp2_session *framer, struct task *task)
 {
     if (pages->rest.task && !pages->rest.passed)
@@ -103,7 +98,7 @@ void pages_review(struct framer_pages *pages, nghttp2_session *framer, struct ta
         /* Then the buffer has no frame, nor the rest of one. */
         if (!nghttp2_session_want_write(framer))
             give_back(pages->frames);
-        if (is_zeros(pages->table))
+        if (span_is_zeros(pages->table))
             give_back(pages->table);
     }
 }

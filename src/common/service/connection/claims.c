@@ -4,33 +4,15 @@
 
 #include "common/http/upgrade.h"
 
-static uint8_t folded(uint8_t c)
-{
-    return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') ? c : '_';
-}
-
-bool field_name_resembles(struct span name, const char *known)
-{
-    size_t at = 0;
-    while (at < name.len && known[at] && folded(name.data[at]) == folded((uint8_t)known[at]))
-        at++;
-    return at == name.len && !known[at];
-}
-
-static bool starts_like(struct span name, const char *prefix)
-{
-    return field_name_resembles(span_first(name, strlen(prefix)), prefix);
-}
-
 bool field_is_forwarding_claim(struct span name)
 {
-    return starts_like(name, "x-forwarded-") || field_name_resembles(name, "forwarded") ||
+    return field_name_starts_like(name, "x-forwarded-") || field_name_resembles(name, "forwarded") ||
            field_name_resembles(name, "x-real-ip");
 }
 
 bool field_is_hopseal_claim(struct span name)
 {
-    return starts_like(name, "hopseal-");
+    return field_name_starts_like(name, "hopseal-");
 }
 
 bool path_has_anchored(const struct path *path, size_t position, enum role role)

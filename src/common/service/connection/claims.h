@@ -5,10 +5,6 @@
 #include "common/audit/findings.h"
 #include "common/base/fields.h"
 
-/* Whether an application could take `name` for `known`. CGI and its heirs turn punctuation into
- * underscores, so to them x_real_ip and x.real.ip are x-real-ip. */
-bool field_name_resembles(struct span name, const char *known);
-
 /* Whether `name` resembles forwarded, x-real-ip or x-forwarded-*. */
 bool field_is_forwarding_claim(struct span name);
 
