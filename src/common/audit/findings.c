@@ -60,7 +60,8 @@ static bool refuse(const struct stated_change *change, const struct path *path, 
     return false;
 }
 
-static bool check_seals(const struct stated_change *change, const struct path *path, struct error *error)
+static bool check_seals(const struct stated_change *change, const struct path *path,
+                        struct error *error)
 {
     const struct seals *seals = path->seals;
     if (change->part == CHANGE_BODY ? seals_hide_body(seals, change->direction)
@@ -69,7 +70,8 @@ static bool check_seals(const struct stated_change *change, const struct path *p
     if (change->part == CHANGE_BODY || !seals_guard_field(seals, change->direction, change->field))
         return true;
     if (span_starts(change->field, ":"))
-        return refuse(change, path, CHECK_PERMISSION, ", and the site's seals fix a request's target", error);
+        return refuse(change, path, CHECK_PERMISSION,
+                      ", and the site's seals fix a request's target", error);
     return change->action == CHANGE_REMOVE ||
            refuse(change, path, CHECK_PERMISSION, ", which could be taken for a sealed one", error);
 }

@@ -96,7 +96,7 @@ struct path {
     struct tls_params segments[PARTIES_MAX - 1]; /* segment i joins parties i and i + 1 */
     struct hearsay before, beyond;               /* before party 0, and beyond the last */
     struct built_layers layers; /* added as they are built, before any request runs in them */
-    struct seals *seals; /* owned; what the server's attestation lists, or NULL */
+    struct seals *seals;        /* owned; what the server's attestation lists, or NULL */
     struct findings *tunnel;    /* owned; on a channel: those of the tunnel around inner layers */
 };
 

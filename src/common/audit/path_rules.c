@@ -60,14 +60,17 @@ bool path_passes_through(const struct path *path, const char *const *names, size
     return true;
 }
 
-bool path_seals(const struct path *path, const char *const *parts, size_t count, struct error *error)
+bool path_seals(const struct path *path, const char *const *parts, size_t count,
+                struct error *error)
 {
     for (size_t i = 0; i < count; i++) {
         if (seals_have(path->seals, parts[i]))
             continue;
         if (!path->beyond.present)
-            return fail(error, CHECK_PATH, "the site does not seal %s, which is required", parts[i]);
-        error_set(error, CHECK_PATH, "it ends the channel and would read %s, which has to be sealed", parts[i]);
+            return fail(error, CHECK_PATH, "the site does not seal %s, which is required",
+                        parts[i]);
+        error_set(error, CHECK_PATH,
+                  "it ends the channel and would read %s, which has to be sealed", parts[i]);
         return path_blame(path, path->count - 1, error);
     }
     return true;

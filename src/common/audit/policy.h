@@ -16,7 +16,7 @@ struct audit_policy {
     const char *const *also_required;
     size_t also_required_count;
 
-    struct span seals;               /* at the server: the list that it attests; may be empty */
+    struct span seals;            /* at the server: the list that it attests; may be empty */
     const char *const *must_seal; /* at the client: normalised parts that this list has to have */
     size_t must_seal_count;
 

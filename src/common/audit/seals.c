@@ -129,8 +129,8 @@ bool seals_hide_field(const struct seals *seals, enum direction direction, struc
 static bool is_like(const struct sealed_part *part, struct span name)
 {
     return !span_starts(name, ":") &&
-           field_name_resembles(name,
-                                part->field.len ? (const char *)part->field.data : "content-length");
+           field_name_resembles(name, part->field.len ? (const char *)part->field.data
+                                                      : "content-length");
 }
 
 const struct sealed_part *seals_find_like(const struct seals *seals, enum direction direction,

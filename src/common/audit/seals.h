@@ -1,5 +1,5 @@
-/* What a site seals: the parts of its messages that only the two ends of a channel can read. Each is
- * spelled as a permission.
+/* What a site seals: the parts of its messages that only the two ends of a channel can read. Each
+ * is spelled as a permission.
  *
  *   list = part<1>*
  *
@@ -23,7 +23,7 @@ struct sealed_part {
 };
 
 struct seals {
-    unsigned references; /* on one thread */
+    unsigned references;  /* on one thread */
     bool any[2], body[2]; /* by direction */
     size_t count;
     struct sealed_part parts[];

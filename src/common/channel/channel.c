@@ -180,8 +180,9 @@ static void take_place(struct channel *channel, const struct path *path, size_t 
                                 !path->parties[position + 1].current;
     /* A middlebox does not know the others' permissions. */
     channel->ends_empty =
-        role == ROLE_MIDDLEBOX || (path_has_grant(path, requests ? "request-body" : "response-body") &&
-        !seals_hide_body(path->seals, requests ? DIRECTION_REQUEST : DIRECTION_RESPONSE));
+        role == ROLE_MIDDLEBOX ||
+        (path_has_grant(path, requests ? "request-body" : "response-body") &&
+         !seals_hide_body(path->seals, requests ? DIRECTION_REQUEST : DIRECTION_RESPONSE));
 }
 
 static struct channel *channel_new(struct pipe *pipe, enum side side, struct path *path,

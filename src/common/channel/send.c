@@ -57,11 +57,13 @@ static bool write_record(struct channel_exchange *self, const struct part *part,
 
 static bool must_seal(const struct channel_exchange *self, enum part_type type)
 {
-    return at_end(self->channel) && sealing_applies(self->channel->path->seals, self->sent.direction, type);
+    return at_end(self->channel) &&
+           sealing_applies(self->channel->path->seals, self->sent.direction, type);
 }
 
 /* For one record that we are the source of. */
-static bool write_sealed(struct channel_exchange *self, const struct part *plain, struct error *error)
+static bool write_sealed(struct channel_exchange *self, const struct part *plain,
+                         struct error *error)
 {
     struct channel *channel = self->channel;
     struct sealing sealing = {&channel->tagger, channel->path->seals, self->sent.direction,
@@ -211,7 +213,8 @@ static bool state_request(struct channel_exchange *self, struct buf *statement, 
 }
 
 /* An answer goes without the fields that the site seals, which the client would refuse. */
-static bool drop_sealed(const struct seals *seals, struct part *part, struct buf *out, struct error *error)
+static bool drop_sealed(const struct seals *seals, struct part *part, struct buf *out,
+                        struct error *error)
 {
     struct reader reader = reader_of(part->payload);
     for (struct field field; fields_next(&reader, &field);)

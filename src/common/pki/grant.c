@@ -25,7 +25,8 @@ static bool holds(const struct grant *grant, const char *permission)
 struct span permission_field(struct span permission, enum direction direction)
 {
     const char *prefix = header_prefixes[direction];
-    return span_starts(permission, prefix) ? span_after(permission, strlen(prefix)) : span_of(NULL, 0);
+    return span_starts(permission, prefix) ? span_after(permission, strlen(prefix))
+                                           : span_of(NULL, 0);
 }
 
 bool permission_is_body(struct span permission, enum direction direction)
@@ -71,7 +72,8 @@ bool grant_allows_gateway(const struct grant *grant)
 bool grant_implies(const struct grant *grant, const char *permission)
 {
     for (enum direction direction = 0; direction < COUNT_OF(header_prefixes); direction++)
-        if (grant_allows_field(grant, direction, permission_field(span_text(permission), direction)))
+        if (grant_allows_field(grant, direction,
+                               permission_field(span_text(permission), direction)))
             return true;
     return holds(grant, permission);
 }

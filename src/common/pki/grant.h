@@ -32,7 +32,8 @@ struct grant {
 
 static inline bool field_is_protocols_own(struct span name)
 {
-    return span_is(name, ANSWER_FIELD) || span_is(name, DECLARATION_FIELD) || span_is(name, SEAL_FIELD);
+    return span_is(name, ANSWER_FIELD) || span_is(name, DECLARATION_FIELD) ||
+           span_is(name, SEAL_FIELD);
 }
 
 /* The field that a header permission of that direction names. Empty for any other permission. */

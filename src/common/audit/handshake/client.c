@@ -68,7 +68,8 @@ static bool write_confirm(const struct handshake_end *end, const struct path_che
     size_t server = end->path->count - 1;
     uint8_t confirm_key[KEY_SIZE];
     keys->has_seal = end->path->seals;
-    struct pair_keys wanted = {keys->send[DIRECTION_REQUEST], keys->receive[server], confirm_key, keys->has_seal ? keys->seal : NULL};
+    struct pair_keys wanted = {keys->send[DIRECTION_REQUEST], keys->receive[server], confirm_key,
+                               keys->has_seal ? keys->seal : NULL};
     bool ok = pair_keys_derive(end->key, statement_at(checker, server)->share,
                                &attestations->transcript, wanted, CHECK_ATTESTATION, checker->error)
                   ? confirm_write(out, attestations, &end->own, end->policy->credential,

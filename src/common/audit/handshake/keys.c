@@ -142,12 +142,13 @@ bool pair_keys_derive(EVP_PKEY *own, const uint8_t share[SHARE_SIZE], const stru
         OSSL_PARAM_END,
     };
     EVP_KDF_CTX *context = EVP_KDF_CTX_new(algorithms()->hkdf);
-    bool ok = context && EVP_KDF_CTX_set_params(context, params) == 1 &&
-              expand(context, "hopseal/1 request", keys.request) &&
-              expand(context, "hopseal/1 response", keys.response) &&
-              expand(context, "hopseal/1 confirm", keys.confirm) &&
-              (!keys.seal || (expand(context, "hopseal/1 seal request", keys.seal[DIRECTION_REQUEST]) &&
-                              expand(context, "hopseal/1 seal response", keys.seal[DIRECTION_RESPONSE])));
+    bool ok =
+        context && EVP_KDF_CTX_set_params(context, params) == 1 &&
+        expand(context, "hopseal/1 request", keys.request) &&
+        expand(context, "hopseal/1 response", keys.response) &&
+        expand(context, "hopseal/1 confirm", keys.confirm) &&
+        (!keys.seal || (expand(context, "hopseal/1 seal request", keys.seal[DIRECTION_REQUEST]) &&
+                        expand(context, "hopseal/1 seal response", keys.seal[DIRECTION_RESPONSE])));
     EVP_KDF_CTX_free(context);
     explicit_bzero(secret, sizeof secret);
     return ok || fail_library(error, "compute HKDF");

@@ -250,7 +250,8 @@ static bool check_current(const struct path_check *checker)
     return path_check_blame(checker, position);
 }
 
-/* A middlebox that has not read the list would take a message without its sealed parts for whole. */
+/* A middlebox that has not read the list would take a message without its sealed parts for whole.
+ */
 static bool check_seals(const struct path_check *checker)
 {
     struct path *path = checker->path;
@@ -258,13 +259,15 @@ static bool check_seals(const struct path_check *checker)
     for (size_t i = 1; list.len && i + 1 < path->count; i++) {
         if (statement_at(checker, i)->abilities & ABILITY_ACCEPTS_SEALS)
             continue;
-        error_set(checker->error, CHECK_PATH,
-                  "the site seals parts of its messages, and it does not announce that it accepts that");
+        error_set(
+            checker->error, CHECK_PATH,
+            "the site seals parts of its messages, and it does not announce that it accepts that");
         return path_check_blame(checker, i);
     }
     if (list.len && !(path->seals = seals_parse(list)))
         return fail_memory(checker->error);
-    return path_seals(path, checker->policy->must_seal, checker->policy->must_seal_count, checker->error);
+    return path_seals(path, checker->policy->must_seal, checker->policy->must_seal_count,
+                      checker->error);
 }
 
 static bool check_required(const struct path_check *checker)

@@ -62,7 +62,8 @@ static bool check_mac(const struct server_handshake *handshake, const struct con
 {
     uint8_t confirm_key[KEY_SIZE], mac[CONFIRM_MAC_SIZE];
     keys->has_seal = handshake->end.own.seals.len;
-    struct pair_keys wanted = {keys->receive[0], keys->send[DIRECTION_RESPONSE], confirm_key, keys->has_seal ? keys->seal : NULL};
+    struct pair_keys wanted = {keys->receive[0], keys->send[DIRECTION_RESPONSE], confirm_key,
+                               keys->has_seal ? keys->seal : NULL};
     bool ok = pair_keys_derive(handshake->end.key, handshake->hello_share, final, wanted,
                                CHECK_HELLO, error) &&
               confirm_mac(confirm_key, confirm->covered, mac, error);

@@ -10,7 +10,7 @@ enum {
     EXTENSION_ABILITIES = 0x0020,
     EXTENSION_SHARED = 0x0021,
     EXTENSION_ENDORSEMENTS = EXTENSION_CRITICAL | 0x0010, /* to ignore it would lift the caps */
-    EXTENSION_SEALS = EXTENSION_CRITICAL | 0x0011, /* or send a secret in the clear */
+    EXTENSION_SEALS = EXTENSION_CRITICAL | 0x0011,        /* or send a secret in the clear */
 
     SHARED_CLIENT_SIDE = 0x01,
     SHARED_SERVER_SIDE = 0x02,
@@ -127,7 +127,8 @@ static bool read_extensions(struct span bytes, struct statement *statement)
     }
     return reader_done(&reader) && endorsements_are_well_formed(statement->endorsements) &&
            seals_are_well_formed(statement->seals) &&
- (!(statement->endorsements.len || statement->seals.len) || statement->role == ROLE_SERVER);
+           (!(statement->endorsements.len || statement->seals.len) ||
+            statement->role == ROLE_SERVER);
 }
 
 static bool read_body(struct span body, struct statement *statement)

@@ -14,9 +14,9 @@ enum statement_form {
 
 /* What a party announces that it does beyond the first release of hopseal/1. */
 enum {
-    ABILITY_CURRENT = 0x01,     /* it keeps the current rules of docs/internals/protocol.md */
-    ABILITY_ASKS_CLIENT = 0x02, /* it checks client certificates, and takes an introduction */
-    ABILITY_POOLS = 0x04,       /* it takes pooled connections */
+    ABILITY_CURRENT = 0x01,       /* it keeps the current rules of docs/internals/protocol.md */
+    ABILITY_ASKS_CLIENT = 0x02,   /* it checks client certificates, and takes an introduction */
+    ABILITY_POOLS = 0x04,         /* it takes pooled connections */
     ABILITY_ACCEPTS_SEALS = 0x08, /* a middlebox has read the server's list, and goes on */
     OWN_ABILITIES = ABILITY_CURRENT,
 };

@@ -14,8 +14,8 @@ enum {
 /* ---- The cipher ---- */
 
 /* Runs `text` through a keyed context, up to the tag. */
-static bool transform(EVP_CIPHER_CTX *cipher, const struct sealing *sealing, const struct part *part,
-                      struct span text, uint8_t *into)
+static bool transform(EVP_CIPHER_CTX *cipher, const struct sealing *sealing,
+                      const struct part *part, struct span text, uint8_t *into)
 {
     const uint64_t number = htobe64(sealing->number);
     const uint32_t count = htobe32((uint32_t)sealing->count);

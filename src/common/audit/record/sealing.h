@@ -6,7 +6,8 @@
  *   AEAD(field-list<2> zeros)       a whole number of SEAL_BLOCKs, with the tag
  *
  * DATA of a sealed body is AEAD(payload). The AEAD is AES-256-GCM. Its nonce is the exchange's
- * number(8) and the source's count(4), and its associated data the record's type(1) and flags(1). */
+ * number(8) and the source's count(4), and its associated data the record's type(1) and flags(1).
+ */
 #pragma once
 
 #include "common/audit/record/tagger.h"

@@ -10,10 +10,12 @@ static bool fail_library(struct error *error)
     return fail(error, CHECK_INTERNAL, "OpenSSL cannot compute SHA-256; memory may be short");
 }
 
-static bool key_cipher(EVP_CIPHER_CTX **cipher, const uint8_t key[KEY_SIZE], bool encrypts, struct error *error)
+static bool key_cipher(EVP_CIPHER_CTX **cipher, const uint8_t key[KEY_SIZE], bool encrypts,
+                       struct error *error)
 {
     *cipher = algorithms()->aead ? EVP_CIPHER_CTX_new() : NULL;
-    return (*cipher && EVP_CipherInit_ex2(*cipher, algorithms()->aead, key, NULL, encrypts, NULL)) ||
+    return (*cipher &&
+            EVP_CipherInit_ex2(*cipher, algorithms()->aead, key, NULL, encrypts, NULL)) ||
            fail(error, CHECK_INTERNAL, "OpenSSL cannot set up AES-GCM; memory may be short");
 }
 
@@ -24,7 +26,8 @@ bool tagger_init(struct tagger *tagger, const struct keyring *keys, enum directi
     const OSSL_PARAM params[] = {OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_DIGEST, digest, 6),
                                  OSSL_PARAM_END};
     EVP_MAC *hmac = algorithms()->hmac;
-    *tagger = (struct tagger){.hash = EVP_MD_CTX_new(), .send = hmac ? EVP_MAC_CTX_new(hmac) : NULL};
+    *tagger =
+        (struct tagger){.hash = EVP_MD_CTX_new(), .send = hmac ? EVP_MAC_CTX_new(hmac) : NULL};
     if (!tagger->hash || !tagger->send ||
         !EVP_DigestInit_ex2(tagger->hash, algorithms()->sha256, NULL) ||
         !EVP_MAC_init(tagger->send, keys->send[direction], KEY_SIZE, params))

@@ -17,7 +17,7 @@ struct tagger {
     EVP_MD_CTX *hash;
     EVP_MAC_CTX *send;
     EVP_MAC_CTX *receive[PARTIES_MAX]; /* by position; only at an endpoint */
-    EVP_CIPHER_CTX *seal, *open; /* only at an endpoint of a channel with seals */
+    EVP_CIPHER_CTX *seal, *open;       /* only at an endpoint of a channel with seals */
 };
 
 /* For a party that sends in `direction`. `parties` is the count of the path at an endpoint, and 0

@@ -27,7 +27,8 @@ void verifier_forget_release(struct verifier *verifier)
     buf_clear(&verifier->stripped);
 }
 
-bool verifier_note_request(struct verifier *verifier, struct span head, struct span sent, struct error *error)
+bool verifier_note_request(struct verifier *verifier, struct span head, struct span sent,
+                           struct error *error)
 {
     verifier->asked_range = fields_find(head, "range", NULL);
     verifier->asked_conditionally =
@@ -141,7 +142,8 @@ static bool accept_receipt(struct verifier *verifier, struct span payload, struc
     return true;
 }
 
-static bool strip_own_fields(struct verifier *verifier, const struct record *record, struct part *part, struct error *error)
+static bool strip_own_fields(struct verifier *verifier, const struct record *record,
+                             struct part *part, struct error *error)
 {
     if (!record_has_fields(part->type))
         return true;
@@ -205,7 +207,8 @@ bool verifier_check(struct verifier *verifier, const struct record *record, stru
     if (!record_log_read(&verifier->checker, record, &history, error))
         return false;
     verifier_note_source(verifier, record->type, history.owners[0]);
-    if (!check_writes(verifier, record->type, &history, error) || !verifier_open(verifier, history.owners[0], &part, error))
+    if (!check_writes(verifier, record->type, &history, error) ||
+        !verifier_open(verifier, history.owners[0], &part, error))
         return false;
     if (!sequence_step(&verifier->sequence, &part, error))
         return verifier_blame(verifier, verifier->authors, error);
@@ -222,5 +225,6 @@ bool verifier_check(struct verifier *verifier, const struct record *record, stru
     if (verifier->source == far_end(verifier) &&
         (record->end || verifier->sequence.tunnel || verifier->findings.answered))
         verifier->findings.incomplete = verifier->gateway_withholds;
-    return strip_own_fields(verifier, record, &part, error) && release_part(verifier, part, release, error);
+    return strip_own_fields(verifier, record, &part, error) &&
+           release_part(verifier, part, release, error);
 }

@@ -15,7 +15,7 @@ struct verifier {
     size_t source;    /* of the final head */
     uint32_t authors; /* whoever has made or changed something, or could have led another to */
     bool gateway_withholds; /* the far end is a gateway that does not declare all its changes */
-    struct buf opened; /* the latest payload that had a seal */
+    struct buf opened;      /* the latest payload that had a seal */
     struct buf stripped;    /* the latest field list, without the protocol's own fields */
 
     /* At the client: of its own request. */
@@ -33,7 +33,8 @@ void verifier_init(struct verifier *verifier, const struct path *path, struct ta
                    enum direction direction, uint64_t number);
 void verifier_clear(struct verifier *verifier);
 
-/* At the client: takes the head that it sends, and the same as it is `sent`, with any seal. Fails only for lack of memory. */
+/* At the client: takes the head that it sends, and the same as it is `sent`, with any seal. Fails
+ * only for lack of memory. */
 MUST_CHECK bool verifier_note_request(struct verifier *verifier, struct span head, struct span sent,
                                       struct error *error);
 

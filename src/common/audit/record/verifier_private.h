@@ -30,7 +30,8 @@ MUST_CHECK bool verifier_accept_change(struct verifier *verifier, size_t at,
 void verifier_note_source(struct verifier *verifier, enum part_type type, size_t source);
 
 /* Opens what is sealed in a part whose log and changes have passed. */
-MUST_CHECK bool verifier_open(struct verifier *verifier, size_t source, struct part *part, struct error *error);
+MUST_CHECK bool verifier_open(struct verifier *verifier, size_t source, struct part *part,
+                              struct error *error);
 
 /* The rest come after the sequence has taken the record. */
 

@@ -6,8 +6,8 @@
 
 bool field_is_forwarding_claim(struct span name)
 {
-    return field_name_starts_like(name, "x-forwarded-") || field_name_resembles(name, "forwarded") ||
-           field_name_resembles(name, "x-real-ip");
+    return field_name_starts_like(name, "x-forwarded-") ||
+           field_name_resembles(name, "forwarded") || field_name_resembles(name, "x-real-ip");
 }
 
 bool field_is_hopseal_claim(struct span name)

@@ -18,7 +18,8 @@ static struct trip *asked(const char *near)
     struct trip *trip = trip_start(DIRECTION_RESPONSE, near, "respond");
     struct buf head = talk_fields(GET);
     trip->parties.path->parties[FAR].current = true;
-    assert_true(verifier_note_request(&trip->verifier, buf_span(&head), buf_span(&head), &trip->error));
+    assert_true(
+        verifier_note_request(&trip->verifier, buf_span(&head), buf_span(&head), &trip->error));
     buf_clear(&head);
     return trip;
 }

@@ -116,7 +116,8 @@ static struct trip *answered(int responder, const char *rest)
     struct buf request = talk_fields(POST);
     char head[256], digest[2 * RECORD_DIGEST_SIZE + 1];
     trip->parties.path->parties[responder].current = true;
-    assert_true(verifier_note_request(&trip->verifier, buf_span(&request), buf_span(&request), &trip->error));
+    assert_true(verifier_note_request(&trip->verifier, buf_span(&request), buf_span(&request),
+                                      &trip->error));
     buf_clear(&request);
     snprintf(head, sizeof head, ":status 403\nhopseal-answer %s%s",
              text_hex(span_of(trip->verifier.request_digest, RECORD_DIGEST_SIZE), digest), rest);
