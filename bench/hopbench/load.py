@@ -94,9 +94,9 @@ def per_request(lab: Lab, hop: Daemon, load: Load, measured: Daemon | None = Non
     return lambda: cpu_seconds(lab, hop, load, measured) * 1e6 / load.requests
 
 
-def cipher_pass(lab: Lab, *options: str) -> float:
-    """The CPU s/GB of the suite's cipher alone, on pieces as large as a TLS record."""
-    speed = ["openssl", "speed", "-mr", "-seconds", "1", "-bytes", "16384", "-evp", "aes-128-gcm"]
+def cipher_pass(lab: Lab, *options: str, cipher: str = "aes-128-gcm") -> float:
+    """The CPU s/GB of a cipher alone, on pieces as large as a TLS record."""
+    speed = ["openssl", "speed", "-mr", "-seconds", "1", "-bytes", "16384", "-evp", cipher]
     output = lab.run([*speed, *options], cores=lab.own_core())
     return 1e9 / float(output.rpartition(":")[2])
 

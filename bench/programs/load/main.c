@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "common/base/budget.h"
 #include "common/base/fields.h"
@@ -14,6 +15,7 @@ static const char usage[] =
     "  --origin NAME       default origin.test\n"
     "  --proxy HOST:PORT   ask this proxy for --connect, by CONNECT\n"
     "  --path PATH         default /\n"
+    "  --field NAME:VALUE  add this to each request; may be repeated\n"
     "  --form TEXT         POST this URL-encoded form\n"
     "  --protocol NAME     audited (the default), or as a stock client h2 or http/1.1\n"
     "  --witness           every middlebox must hash what it relays\n"
@@ -30,6 +32,7 @@ static const char usage[] =
 struct options {
     const char *connect, *proxy_address, *ca, *body, *path, *protocol, *ciphers;
     uint64_t seconds;
+    struct buf fields;
     struct audit_policy policy;
     struct forward_proxy proxy;
     struct load load;
@@ -38,6 +41,14 @@ struct options {
 static bool count(const char *text, uint64_t max, uint64_t *number)
 {
     return span_to_number(span_text(text), number) && *number >= 1 && *number <= max;
+}
+
+static bool add_field(struct buf *fields, const char *text)
+{
+    const char *colon = strchr(text, ':');
+    if (colon)
+        fields_add(fields, span_of(text, (size_t)(colon - text)), span_text(colon + 1));
+    return colon && !fields->failed;
 }
 
 static bool take_option(struct options *options, int key, const char *value)
@@ -62,6 +73,8 @@ static bool take_option(struct options *options, int key, const char *value)
     case 'p':
         options->path = value;
         return true;
+    case 'F':
+        return add_field(&options->fields, value);
     case 'f':
         load->form = span_text(value);
         return load->form.len >= 1 && load->form.len <= PART_MAX;
@@ -101,25 +114,16 @@ static bool take_option(struct options *options, int key, const char *value)
 static bool parse(struct options *options, int argc, char **argv)
 {
     static const struct option known[] = {
-        {"connect", 1, NULL, 'a'},
-        {"ca", 1, NULL, 'A'},
-        {"body", 1, NULL, 'b'},
-        {"origin", 1, NULL, 'o'},
-        {"path", 1, NULL, 'p'},
-        {"protocol", 1, NULL, 'P'},
-        {"ciphers", 1, NULL, 'C'},
-        {"witness", 0, NULL, 'w'},
-        {"hold", 0, NULL, 'h'},
-        {"connections", 1, NULL, 'c'},
-        {"streams", 1, NULL, 's'},
-        {"requests", 1, NULL, 'n'},
-        {"per-connection", 1, NULL, 'k'},
-        {"seconds", 1, NULL, 't'},
-        {"stall", 1, NULL, 'S'},
-        {"form", 1, NULL, 'f'},
-        {"patience", 1, NULL, 'T'},
-        {"proxy", 1, NULL, 'x'},
-        {0},
+        {"connect", 1, NULL, 'a'},        {"ca", 1, NULL, 'A'},
+        {"body", 1, NULL, 'b'},           {"origin", 1, NULL, 'o'},
+        {"path", 1, NULL, 'p'},           {"protocol", 1, NULL, 'P'},
+        {"ciphers", 1, NULL, 'C'},        {"witness", 0, NULL, 'w'},
+        {"hold", 0, NULL, 'h'},           {"connections", 1, NULL, 'c'},
+        {"streams", 1, NULL, 's'},        {"requests", 1, NULL, 'n'},
+        {"per-connection", 1, NULL, 'k'}, {"seconds", 1, NULL, 't'},
+        {"stall", 1, NULL, 'S'},          {"field", 1, NULL, 'F'},
+        {"form", 1, NULL, 'f'},           {"patience", 1, NULL, 'T'},
+        {"proxy", 1, NULL, 'x'},          {0},
     };
     struct load *load = &options->load;
     /* NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread. */
@@ -173,6 +177,7 @@ static bool prepare(struct options *options, struct buf *head, struct buf *body,
     fields_add_text(head, ":scheme", "https");
     fields_add_text(head, ":authority", settings->origin);
     fields_add_text(head, ":path", options->path);
+    buf_put(head, buf_span(&options->fields));
     if (form_size) {
         char length[24];
         snprintf(length, sizeof length, "%zu", form_size);
@@ -188,14 +193,15 @@ static bool prepare(struct options *options, struct buf *head, struct buf *body,
     return settings->tls;
 }
 
-static void report(const struct load *load, uint64_t nanoseconds)
+static void report(const struct load *load, uint64_t nanoseconds, clock_t cpu)
 {
     char text[ERROR_TEXT_SIZE];
     if (load->failed)
         fprintf(stderr, "bench-load: first failure: %s\n", error_text(&load->first_failure, text));
     printf("{\"succeeded\": %" PRIu64 ", \"failed\": %" PRIu64 ", \"connections\": %" PRIu64
-           ", \"seconds\": %.6f}\n",
-           load->succeeded, load->failed, load->opened, (double)nanoseconds / 1e9);
+           ", \"seconds\": %.6f, \"cpu_seconds\": %.6f}\n",
+           load->succeeded, load->failed, load->opened, (double)nanoseconds / 1e9,
+           (double)cpu / CLOCKS_PER_SEC);
     fflush(stdout);
 }
 
@@ -224,10 +230,11 @@ static bool run(struct load *load, uint64_t seconds, struct error *error)
         ok = caller_start(load) || fail_memory(error);
     if (ok) {
         uint64_t start = uv_hrtime();
+        clock_t cpu_before = clock();
         loop_run();
         if (load->stall)
             settle();
-        report(load, uv_hrtime() - start);
+        report(load, uv_hrtime() - start, clock() - cpu_before);
         while (load->hold && getchar() != EOF)
             continue;
     }
@@ -256,6 +263,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "bench-load: %s\n", error.message);
     tls_context_free(load->settings.tls);
     anchors_free(options.policy.origin_anchors);
+    buf_clear(&options.fields);
     buf_clear(&head);
     buf_clear(&body);
     buf_release_pool();
