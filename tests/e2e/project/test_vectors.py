@@ -15,7 +15,8 @@ def check(*arguments):
 def test_the_vectors_hold():
     result = check()
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "ok      exchange: response" in result.stdout
+    assert "ok      audited exchange: response" in result.stdout
+    assert "ok      sealed exchange: response" in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -23,11 +24,18 @@ def test_the_vectors_hold():
     [
         (["audited", "outputs", "confirm"], "handshake audited: confirm"),
         (["audited", "outputs", "keys", "request", 1], "handshake audited: keys"),
-        (["audited", "exchange", "outputs", "response", 3], "exchange: response"),
-        (["audited", "exchange", "outputs", "id"], "exchange: id"),
-        (["audited", "segments", 1, "binding"], "exchange: request"),
+        (["audited", "exchange", "outputs", "response", 3], "audited exchange: response"),
+        (["audited", "exchange", "outputs", "id"], "audited exchange: id"),
+        (["audited", "segments", 1, "binding"], "audited exchange: request"),
         (["pooled", "outputs", "pooled", 1, "context"], "handshake pooled: pooled"),
         (["gateways", "nonce"], "handshake gateways: attestations"),
+        (["sealed", "outputs", "seals"], "handshake sealed: seals"),
+        (["sealed", "outputs", "seal_keys", "response"], "handshake sealed: seal_keys"),
+        (["sealed", "exchange", "outputs", "request", 2], "sealed exchange: request"),
+        (
+            ["sealed", "exchange", "response", 4, "log", 0, "fields", 0, 1],
+            "sealed exchange: response",
+        ),
     ],
 )
 def test_a_changed_vector_fails(tmp_path, place, differs):

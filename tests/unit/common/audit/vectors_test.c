@@ -6,17 +6,20 @@
 #include "common/audit/record/answer.h"
 #include "common/audit/record/declaration.h"
 #include "common/audit/record/receipt.h"
+#include "common/audit/record/sealing.h"
 #include "common/audit/record/verifier.h"
 #include "common/audit/record/writer.h"
 #include "common/channel/exchange_id.h"
 #include "common/connect/pooled_stream.h"
 #include "support/parties_fixture.h"
+#include "support/talk.h"
 
 static json_t *vectors;
 static struct anchors *anchors;
-static struct credential *credentials[32];
+static struct credential *credentials[40];
 static size_t credential_count;
 static struct hearsay hearsay[2];
+static struct buf seal_list;
 
 static json_t *member(const json_t *object, const char *key)
 {
@@ -117,6 +120,11 @@ static void set_up(const json_t *vector)
     parties.client_policy.flags = number_of(json_array_get(list, 0), "flags");
     parties.server_policy.flags = number_of(json_array_get(list, last), "flags");
     parties.server_policy.takes_pooled = json_object_get(json_array_get(list, last), "pools");
+    json_t *seals = json_object_get(vector, "seals");
+    buf_clear(&seal_list);
+    for (size_t i = 0; i < json_array_size(seals); i++)
+        buf_put_block(&seal_list, 1, span_text(json_string_value(json_array_get(seals, i))));
+    parties.server_policy.seals = buf_span(&seal_list);
     parties.relays_take_pooled = json_object_get(json_array_get(list, 1), "pools");
     parties.before = hearsay_of(json_array_get(list, 0), &hearsay[0]);
     parties.beyond = hearsay_of(json_array_get(list, last), &hearsay[1]);
@@ -167,14 +175,19 @@ static void check_handshake(const json_t *vector)
     }
 }
 
-/* A receipt's payload comes from what the server found in the request. */
-static void write_payload(struct buf *payload, const json_t *step, const struct findings *found)
+/* A receipt's payload comes from what the server found in the request. A null value is the one in
+ * the list that was `received`. */
+static void write_payload(struct buf *payload, const json_t *step, const struct findings *found,
+                          struct span received)
 {
     json_t *fields = json_object_get(step, "fields");
     for (size_t i = 0; i < json_array_size(fields); i++) {
         json_t *field = json_array_get(fields, i);
-        fields_add_text(payload, json_string_value(json_array_get(field, 0)),
-                        json_string_value(json_array_get(field, 1)));
+        const char *name = json_string_value(json_array_get(field, 0));
+        const char *text = json_string_value(json_array_get(field, 1));
+        struct span value = span_text(text ? text : "");
+        assert_true(text || fields_find(received, name, &value));
+        fields_add(payload, span_text(name), value);
     }
     if (json_object_get(step, "text"))
         buf_put_text(payload, text_of(step, "text"));
@@ -192,7 +205,8 @@ static struct record record_in(const struct buf *wire)
 
 /* The record as it reaches its receiver. */
 static struct buf make_record(const json_t *vector, struct record_writer *writers,
-                              const struct findings *found)
+                              const struct findings *found, const struct seals *seals,
+                              enum direction way)
 {
     static const char *const types[] = {"", "HEAD", "DATA", "TRAILERS", "RECEIPT"};
     struct part part = {.end = json_is_true(member(vector, "end"))};
@@ -202,18 +216,22 @@ static struct buf make_record(const json_t *vector, struct record_writer *writer
     struct record received;
     for (size_t i = 0; i < json_array_size(member(vector, "log")); i++) {
         json_t *step = json_array_get(member(vector, "log"), i);
-        struct buf payload = {0}, next = {0};
+        struct record_writer *writer = &writers[number_of(step, "party")];
+        struct buf payload = {0}, sealed = {0}, next = {0};
         if (i > 0) {
             received = record_in(&wire);
             part = record_part(&received);
         }
-        write_payload(&payload, step, found);
+        write_payload(&payload, step, found, part.payload);
         if (buf_len(&payload))
             part.payload = buf_span(&payload);
         part.inspected = strcmp(text_of(step, "entry"), "WITNESS") == 0;
-        assert_passes(
-            record_write(&writers[number_of(step, "party")], &part, &next, &parties.error));
+        struct sealing sealing = {writer->tagger, seals, way, writer->number, writer->count};
+        if (i == 0 && sealing_applies(seals, way, part.type))
+            assert_passes(part_seal(&sealing, &part, &sealed, &parties.error));
+        assert_passes(record_write(writer, &part, &next, &parties.error));
         buf_put(&next, part.payload);
+        buf_clear(&sealed);
         buf_clear(&payload);
         buf_clear(&wire);
         wire = next;
@@ -221,14 +239,16 @@ static struct buf make_record(const json_t *vector, struct record_writer *writer
     return wire;
 }
 
-static void check_direction(const json_t *exchange, enum direction way, struct verifier *verifiers)
+/* Appends what the receiver releases to `heard`. */
+static void check_direction(const json_t *exchange, enum direction way, struct verifier *verifiers,
+                            struct buf *heard)
 {
     size_t receiver = way == DIRECTION_REQUEST ? parties.last : 0;
     uint64_t number = number_of(exchange, "number");
     struct tagger taggers[PARTIES_MAX];
     struct record_writer writers[PARTIES_MAX];
     for (size_t i = 0; i <= parties.last; i++) {
-        assert_passes(tagger_init(&taggers[i], keys_at(i), way,
+        assert_passes(tagger_init(&taggers[i], keys_at(i), i == receiver ? !way : way,
                                   i == receiver ? parties.last + 1 : 0, &parties.error));
         writers[i] = (struct record_writer){.tagger = &taggers[i], .number = number};
     }
@@ -239,11 +259,14 @@ static void check_direction(const json_t *exchange, enum direction way, struct v
     json_t *expected = member(member(exchange, "outputs"), direction_name(way));
     for (size_t i = 0; i < json_array_size(expected); i++) {
         json_t *vector = json_array_get(member(exchange, direction_name(way)), i);
-        struct buf wire = make_record(vector, writers, &verifiers[DIRECTION_REQUEST].findings);
+        struct buf wire =
+            make_record(vector, writers, &verifiers[DIRECTION_REQUEST].findings, path->seals, way);
         assert_hex(buf_span(&wire), json_array_get(expected, i));
         struct record record = record_in(&wire);
         struct release release;
         assert_passes(verifier_check(&verifiers[way], &record, &release, &parties.error));
+        for (size_t k = 0; k < release.count; k++)
+            talk_show(heard, &release.parts[k]);
         buf_clear(&wire);
     }
     assert_int_equal(verifiers[way].sequence.phase, AWAITS_NOTHING);
@@ -251,21 +274,55 @@ static void check_direction(const json_t *exchange, enum direction way, struct v
         tagger_clear(&taggers[i]);
 }
 
-static void an_audited_channel_and_its_exchange(void **state)
+static void check_exchange(const json_t *vector, const char *released)
 {
-    (void)state;
-    json_t *vector = member(member(vectors, "handshakes"), "audited");
-    check_handshake(vector);
     json_t *exchange = member(vector, "exchange");
     struct exchange_id id = {.number = number_of(exchange, "number")};
     char text[EXCHANGE_ID_TEXT_SIZE];
     memcpy(id.stem, client_handshake_path(parties.client)->id, sizeof id.stem);
     assert_string_equal(exchange_id_text(&id, text), text_of(member(exchange, "outputs"), "id"));
     struct verifier verifiers[2];
-    check_direction(exchange, DIRECTION_REQUEST, verifiers);
-    check_direction(exchange, DIRECTION_RESPONSE, verifiers);
+    struct buf heard = {0};
+    check_direction(exchange, DIRECTION_REQUEST, verifiers, &heard);
+    check_direction(exchange, DIRECTION_RESPONSE, verifiers, &heard);
+    assert_span(buf_span(&heard), released);
+    buf_clear(&heard);
     verifier_clear(&verifiers[DIRECTION_REQUEST]);
     verifier_clear(&verifiers[DIRECTION_RESPONSE]);
+}
+
+#define HEARD_POST "[:method POST,:scheme https,:authority origin.test,:path /,"
+
+static void an_audited_channel_and_its_exchange(void **state)
+{
+    (void)state;
+    json_t *vector = member(member(vectors, "handshakes"), "audited");
+    check_handshake(vector);
+    check_exchange(vector, HEARD_POST "content-length 4,via waf]ping$"
+                                      "[:status 200,server cdn]PONG!{grpc-status 0}$");
+}
+
+static void a_channel_with_seals_and_its_exchange(void **state)
+{
+    (void)state;
+    json_t *vector = member(member(vectors, "handshakes"), "sealed");
+    check_handshake(vector);
+    json_t *outputs = member(vector, "outputs");
+    assert_hex(buf_span(&seal_list), member(outputs, "seals"));
+    for (enum direction way = DIRECTION_REQUEST; way <= DIRECTION_RESPONSE; way++) {
+        json_t *key = member(member(outputs, "seal_keys"), direction_name(way));
+        assert_hex(span_of(parties.client_keys.seal[way], KEY_SIZE), key);
+        assert_hex(span_of(parties.server_keys.seal[way], KEY_SIZE), key);
+    }
+    check_exchange(
+        vector, HEARD_POST
+        "accept */*,via waf,cookie id=1,content-length 4,authorization Bearer t,"
+        "cookie theme=dark]ping$"
+        "[:status 103,link </a.css>; rel=preload]"
+        "[:status 200,server cdn,content-length 4,"
+        "set-cookie id=1111111111111111111111111111111111111111111111111111111111111]"
+        "pong{grpc-status 0,"
+        "set-cookie id=22222222222222222222222222222222222222222222222222222222222222}$");
 }
 
 static void a_channel_between_two_gateways(void **state)
@@ -280,11 +337,10 @@ static void a_channel_with_an_introduction(void **state)
     check_handshake(member(member(vectors, "handshakes"), "introduced"));
 }
 
-static void the_statement_of_an_answer(void **state)
+static void check_answer(const char *handshake)
 {
-    (void)state;
     json_t *outputs =
-        member(member(member(member(vectors, "handshakes"), "audited"), "exchange"), "outputs");
+        member(member(member(member(vectors, "handshakes"), handshake), "exchange"), "outputs");
     struct buf wire = {0}, statement = {0};
     buf_put(&wire, unhex(json_array_get(member(outputs, "request"), 0)));
     struct record record = record_in(&wire);
@@ -296,6 +352,13 @@ static void the_statement_of_an_answer(void **state)
     tagger_clear(&tagger);
     buf_clear(&statement);
     buf_clear(&wire);
+}
+
+static void the_statement_of_an_answer(void **state)
+{
+    (void)state;
+    check_answer("audited");
+    check_answer("sealed");
 }
 
 static void a_declaration(void **state)
@@ -384,6 +447,7 @@ static int free_vectors(void **state)
     while (credential_count)
         credential_free(credentials[--credential_count]);
     anchors_free(anchors);
+    buf_clear(&seal_list);
     json_decref(vectors);
     return 0;
 }
@@ -392,6 +456,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_audited_channel_and_its_exchange),
+        cmocka_unit_test(a_channel_with_seals_and_its_exchange),
         cmocka_unit_test(a_channel_between_two_gateways),
         cmocka_unit_test(a_channel_with_an_introduction),
         cmocka_unit_test(a_channel_on_pooled_segments),
