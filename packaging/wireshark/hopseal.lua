@@ -41,7 +41,7 @@ local ACTIONS = { "add", "change", "remove" }
 
 local EXTENSIONS = {
     [0x0010] = "staple", [0x0011] = "stock server's staple", [0x0020] = "abilities",
-    [0x0021] = "shared", [0x8010] = "endorsements",
+    [0x0021] = "shared", [0x8010] = "endorsements", [0x8011] = "seals",
 }
 
 local FRAMES = {
@@ -132,6 +132,7 @@ define("bytes", "extension.data", "Data")
 define_flag("abilities.current", "Keeps the current rules", 0x01)
 define_flag("abilities.introduction", "Asks for an introduction", 0x02)
 define_flag("abilities.pools", "Takes pooled connections", 0x04)
+define_flag("abilities.seals", "Accepts the seals", 0x08)
 define_flag("shared.client_side", "The segment on its client's side is pooled", 0x01)
 define_flag("shared.server_side", "The segment on its server's side is pooled", 0x02)
 define("none", "endorsement", "Endorsement")
@@ -139,6 +140,7 @@ define("bytes", "endorsement.key", "SHA-256 of the key")
 define("string", "endorsement.name", "Name")
 define("uint64", "endorsement.until", "Until")
 define("string", "endorsement.permission", "Permission")
+define("string", "sealed", "Sealed part")
 
 define("uint8", "notice.check", "Check", base.DEC, CHECKS)
 define("uint8", "notice.suspect", "Suspect's position")
@@ -486,12 +488,17 @@ end
 
 local function dissect_extension(tree, r, kind, view)
     if kind == "abilities" then
-        add_flags(tree, r, "abilities.current", "abilities.introduction", "abilities.pools")
+        add_flags(tree, r, "abilities.current", "abilities.introduction", "abilities.pools",
+            "abilities.seals")
     elseif kind == "shared" then
         add_flags(tree, r, "shared.client_side", "shared.server_side")
     elseif kind == "endorsements" then
         while r:left() > 0 do
             dissect_endorsement(tree, r)
+        end
+    elseif kind == "seals" then
+        while r:left() > 0 do
+            r:block(1, "a sealed part"):add_text(tree, "sealed")
         end
     elseif kind then
         hand_over(media_dissector("application/ocsp-response"), r, view.pinfo, tree)

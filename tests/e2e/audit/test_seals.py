@@ -167,3 +167,13 @@ def test_a_list_that_cannot_be_sealed_is_refused(world, seal, words):
     assert done.returncode == 2
     assert words in done.stderr.decode()
     assert f"{config}:" in done.stderr.decode()
+
+
+def test_a_gateway_may_change_what_it_then_seals(world, app):
+    server = sealing(world, app)
+    change = {"set-header": {"in": "request", "name": "cookie", "value": "by=gateway"}}
+    entry = gateway(world, server, ["request-header:cookie"], filters=[change])
+    assert world.curl(entry, "/", *LOGIN).out == PAGE
+    assert app.seen[0].values("cookie") == ["by=gateway"]
+    [made] = server.reports()[0]["modifications"]
+    assert (made["field"], made["trust"]) == ("cookie", "hearsay")

@@ -177,6 +177,18 @@ def test_an_answer_and_refusals(path):
         assert node.each("refusal") and not node.each("malformed")
 
 
+def test_the_key_log_does_not_open_seals(world):
+    keys, seal = world.file("keys"), ["request-header:cookie", "response-body"]
+    with Tap(world.server(seal=seal, top={"keylog": keys})) as tap:
+        assert world.fetch(world.middlebox(tap), "/hello.txt", "-H", "cookie: id=1").out == HELLO
+        [segment] = dissected(world, capture(world, ended(tap)), keys)
+
+    assert segment.texts("sealed") == seal and not segment.problems()
+    assert sorted(segment.numbers("abilities.seals")) == [0, 0, 1]
+    names = segment.texts("field.name")
+    assert ("cookie" in names, names.count("hopseal-sealed")) == (False, 2)
+
+
 def test_endorsements_a_staple_and_a_gateway(world):
     top, cdn = {"keylog": (keys := world.file("keys"))}, world.ca.middlebox("cdn.test", CDN)
     staple = saved(world, ocsp_response(world, world.ca.server()))
