@@ -151,8 +151,8 @@ static enum io read_part(struct filter_instance *instance, struct part *part)
     if (result != IO_OK || (part->type != PART_HEAD && part->type != PART_TRAILERS))
         return result;
     result = change_fields(instance, part);
-    bool guards = filter->direction == DIRECTION_REQUEST && filter->kind != &add_header &&
-                  settings->name[0] != ':';
+    bool guards = settings->grant && filter->direction == DIRECTION_REQUEST &&
+                  filter->kind != &add_header && settings->name[0] != ':';
     return result == IO_OK && guards ? remove_look_alikes(instance, part) : result;
 }
 

@@ -5,9 +5,9 @@
 #include "middlebox/filter/instance.h"
 
 struct header_settings {
-    const char *name;  /* in lower case */
-    const char *value; /* with its variables; NULL for remove-header */
-    const struct grant *grant;
+    const char *name;          /* in lower case */
+    const char *value;         /* with its variables; NULL for remove-header */
+    const struct grant *grant; /* NULL for a filter that nobody wrote, which leaves look-alikes */
 };
 
 /* Appends `*text` up to its next variable, gives that one's name, and moves past it. False at the

@@ -206,3 +206,12 @@ def test_a_body_that_ends_like_the_start_of_a_match_is_unchanged(world):
     )
     assert result.out == b"items"
     assert changes(result.report) == {("response", "header", "content-length", "remove")}
+
+
+def test_a_look_alike_of_range_goes_on_while_range_is_removed(world, app):
+    filters = [{"replace-body": {"in": "response", "find": "a", "with": "b"}}]
+    allow = ["response-body", "request-header:range", "request-header:if-range"]
+    waf = world.middlebox(world.server(root=None, backend=app.url), allow=allow, filters=filters)
+    result = world.fetch(waf, "/", "-H", "if_range: x", "-H", "if-range: y", "-r", "0-")
+    assert result.code == 0, result.err
+    assert (app.seen[0].values("if_range"), app.seen[0].values("if-range")) == (["x"], [])
