@@ -9,6 +9,7 @@ routes:
     site-key: site.key
     next: 127.0.0.1:9443
     origin-ca: ca.pem
+    # sealed: accept # if the site has `seal`: the rules then judge only what it leaves open
     # The cheap filters come first, so that the rules spend no time on what those refuse.
     filters:
       - limit: {rate: 100/s, burst: 200, per: ip}

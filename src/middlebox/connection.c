@@ -69,6 +69,7 @@ struct exchange *filter_requests(struct forwarder *forwarder, struct request *re
                                 .local = inbound->local,
                                 .pool_client = &inbound->client,
                                 .path = inbound->path,
+                                .seals = inbound->path->seals,
                                 .origin = inbound->name,
                                 .client_name = client ? client->name : user,
                                 .inside = connection->inside,

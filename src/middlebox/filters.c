@@ -111,6 +111,9 @@ static void add_steps(struct filters *filters, struct config *config, const stru
     }
 }
 
+static const struct header_settings accept_encoding = {.name = "accept-encoding"},
+                                    range = {.name = "range"}, if_range = {.name = "if-range"};
+
 static bool strip_if_permitted(struct filters *filters, struct config *config,
                                const struct grant *grant, const struct header_settings *field,
                                const struct conditions *conditions)
@@ -132,8 +135,6 @@ static bool strip_if_permitted(struct filters *filters, struct config *config,
 static void avoid_unreadable(struct filters *filters, struct config *config,
                              const struct grant *grant, const struct filter *filter)
 {
-    static const struct header_settings accept_encoding = {.name = "accept-encoding"},
-                                        range = {.name = "range"}, if_range = {.name = "if-range"};
     if (filter->direction != DIRECTION_RESPONSE || !filter->reads_body)
         return;
     if (filter->kind == &replace_body)
@@ -172,6 +173,7 @@ const struct filters *filters_read(struct node list, const struct filter_scope *
     filters->relays_duties[DIRECTION_RESPONSE] = (struct filter){
         .kind = dates ? &add_date : NULL, .direction = DIRECTION_RESPONSE, .settings = grant};
     for (size_t i = 0; i < count; i++) {
+        items[i].position = i + 1;
         read_filter(&items[i], node_at(list, i), scope);
         find_counters(&items[i], node_at(list, i), scope->route, i + 1);
         items[i].next = i + 1 < count ? &items[i + 1] : NULL;
@@ -185,6 +187,71 @@ const struct filters *filters_read(struct node list, const struct filter_scope *
     return config_ok(list.config) ? filters : NULL;
 }
 
+/* ---- Seals ---- */
+
+static const struct sealed_part *reads_sealed(const struct filter *filter,
+                                              const struct conditions *conditions,
+                                              const struct seals *seals)
+{
+    const struct sealed_part *part = conditions_read_sealed(conditions, filter->direction, seals);
+    return part || !filter->kind->reads_sealed ? part : filter->kind->reads_sealed(filter, seals);
+}
+
+/* A change is named first, since accepting the seals would not help with it. */
+bool filters_can_spare(const struct filters *filters, const struct seals *seals, const char *origin,
+                       const union address *client, struct error *error)
+{
+    const struct conditions *conditions = NULL;
+    const struct filter *reader = NULL;
+    const struct sealed_part *read = NULL;
+    for (const struct filter *filter = filters ? filters->first : NULL; filter;
+         filter = filter->next) {
+        const struct filter_kind *kind = filter->kind;
+        if (!filter->follows)
+            conditions = filter->conditions;
+        if (!filter->position)
+            continue;
+        bool may_apply = conditions_may_hold(conditions, origin, client);
+        const struct sealed_part *changed =
+            kind->changes_sealed && (may_apply || kind->reads_when_skipped)
+                ? kind->changes_sealed(filter, seals)
+                : NULL;
+        if (changed)
+            return fail(error, CHECK_PATH,
+                        "the site seals %s, which forbids the change that filter %zu (%s) makes: "
+                        "the middlebox's operator can drop that change, or set \"sealed: accept\" "
+                        "on the route, which fails only the exchanges that it is made to",
+                        changed->text, filter->position, kind->name);
+        if (!read && may_apply && (read = reads_sealed(filter, conditions, seals)))
+            reader = filter;
+    }
+    return !read || fail(error, CHECK_PATH,
+                         "the site seals %s, which filter %zu (%s) needs to read: the middlebox's "
+                         "operator can set \"sealed: accept\" on the route to filter without it",
+                         read->text, reader->position, reader->kind->name);
+}
+
+static bool is_guarded(const struct seals *seals, enum direction direction, const char *name)
+{
+    return seals && seals_guard_field(seals, direction, span_text(name));
+}
+
+/* Whether it is a filter that nobody wrote, and that has to leave its field alone. It would be no
+ * use to ask for a readable form of a sealed body, and a range that stays keeps its condition. */
+static bool yields_to_seals(const struct filter *filter, const struct seals *seals)
+{
+    if (filter->kind == &add_date)
+        return is_guarded(seals, DIRECTION_RESPONSE, "date");
+    if (filter->kind == &count_forwards)
+        return is_guarded(seals, DIRECTION_REQUEST, "max-forwards");
+    if (filter->kind != &remove_header || filter->position)
+        return false;
+    const struct header_settings *field = filter->settings;
+    return seals_hide_body(seals, DIRECTION_RESPONSE) ||
+           is_guarded(seals, DIRECTION_REQUEST, field->name) ||
+           (field == &if_range && is_guarded(seals, DIRECTION_REQUEST, range.name));
+}
+
 /* ---- Applying ---- */
 
 /* NULL if there is none. */
@@ -196,8 +263,8 @@ static const struct filter *duty_of(const struct filters *filters, enum directio
         {.kind = &add_date, .direction = DIRECTION_RESPONSE}};
     if (context->drops_claims)
         return &gateways_duties[direction];
-    return filters && filters->relays_duties[direction].kind ? &filters->relays_duties[direction]
-                                                             : NULL;
+    const struct filter *duty = filters ? &filters->relays_duties[direction] : NULL;
+    return duty && duty->kind && !yields_to_seals(duty, context->seals) ? duty : NULL;
 }
 
 static struct exchange *apply(const struct filters *filters, struct chain *chain)
@@ -214,7 +281,7 @@ static struct exchange *apply(const struct filters *filters, struct chain *chain
         chain_add(chain, duty);
     for (const struct filter *filter = filters ? filters->first : NULL; filter;
          filter = filter->next)
-        if (runs_in(filter, direction))
+        if (runs_in(filter, direction) && !yields_to_seals(filter, chain->context->seals))
             chain_add(chain, filter);
     if (duty && direction == DIRECTION_REQUEST)
         chain_add(chain, duty);

@@ -16,6 +16,12 @@ struct filter_scope {
  * grant does not permit is an error that names the missing --allow. */
 const struct filters *filters_read(struct node list, const struct filter_scope *scope);
 
+/* Whether they can do their work on a channel with these seals. If not, fails with CHECK_PATH and
+ * names a filter and the part that it needs. `filters` may be NULL. */
+MUST_CHECK bool filters_can_spare(const struct filters *filters, const struct seals *seals,
+                                  const char *origin, const union address *client,
+                                  struct error *error);
+
 /* Returns the exchange to use in place of `accepted`, which it takes: reading gives the filtered
  * request, and all else passes through. A filter may answer the request itself; see
  * filters_response(). What the filters do is noted in `own`, which must outlive the exchange.

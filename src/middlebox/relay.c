@@ -135,6 +135,21 @@ static void forget_handshake(struct middlebox_connection *connection, struct rel
     relay->handshake = NULL;
 }
 
+static bool accepts_seals(struct middlebox_connection *connection, const struct seals *seals)
+{
+    struct inbound *inbound = &connection->inbound;
+    const struct route *route = connection->route;
+    if (!seals || route->sealed == SEALED_ACCEPT)
+        return true;
+    if (route->sealed == SEALED_BY_FILTERS)
+        return filters_can_spare(route->filters, seals, inbound->name, &inbound->peer,
+                                 &inbound->error);
+    return fail(&inbound->error, CHECK_PATH,
+                "the site seals %s%s, and the route has \"sealed: refuse\": the middlebox's "
+                "operator can set \"sealed: accept\"",
+                seals->parts[0].text, seals->count > 1 ? " and more" : "");
+}
+
 static enum io attest(struct middlebox_connection *connection, struct relay *relay)
 {
     struct inbound *inbound = &connection->inbound;
@@ -164,9 +179,12 @@ static enum io attest(struct middlebox_connection *connection, struct relay *rel
     if (ephemeral_draw(&ephemeral, &inbound->error))
         relay->handshake = middlebox_handshake_attest(&ephemeral, tls_facts(inbound->pipe)->own,
                                                       &view, &attestations, &inbound->error);
-    pipe_write(inbound->pipe, buf_span(&attestations));
+    bool ok =
+        relay->handshake && accepts_seals(connection, middlebox_handshake_seals(relay->handshake));
+    if (ok)
+        pipe_write(inbound->pipe, buf_span(&attestations));
     buf_clear(&attestations);
-    if (!relay->handshake)
+    if (!ok)
         return IO_FAILED;
     relay->state = AWAITING_CONFIRM;
     inbound->phase = ACCEPT_CONFIRM;

@@ -79,6 +79,8 @@ static void read_terminating(struct node node, struct route *route)
     struct filter_scope scope = {credential->identity->grant, route->label.in_metrics,
                                  route->entry->routes->spool};
     route->filters = filters_read(node_get(node, "filters"), &scope);
+    static const char *const ways[] = {"accept", "refuse", NULL};
+    route->sealed = node_choice(node_get(node, "sealed"), ways, SEALED_BY_FILTERS);
     read_stock_clients(node, route);
 }
 
@@ -120,6 +122,7 @@ static void refuse_idle_keys(struct node node, enum mode mode)
         {"next-pool", TERMINATE},
         {"origin-ca", TERMINATE},
         {"filters", TERMINATE},
+        {"sealed", TERMINATE},
         {"middlebox-ca", TERMINATE},
         {"site-cert", TERMINATE},
         {"site-key", TERMINATE},

@@ -15,6 +15,13 @@ enum mode {
     MODE_REFUSE,
 };
 
+/* What to do with a channel whose site has seals. */
+enum sealed_way {
+    SEALED_ACCEPT,
+    SEALED_REFUSE,
+    SEALED_BY_FILTERS, /* accept, unless a filter needs a sealed part */
+};
+
 /* One edition of a route. */
 struct route {
     const struct route_entry *entry;   /* the same for every edition */
@@ -32,6 +39,7 @@ struct route {
     struct tls_context *next_tls;
     struct anchors *origin_anchors, *middlebox_anchors;
     const struct filters *filters;
+    enum sealed_way sealed;
     const struct credential *site; /* for stock clients, with `site_tls`; may be NULL */
     struct tls_context *site_tls;
     const char *awaited; /* while its site-cert does not exist yet: a sentence that says so */

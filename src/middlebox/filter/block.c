@@ -7,6 +7,7 @@
 #include "middlebox/filter/location.h"
 #include "middlebox/filter/page.h"
 #include "middlebox/filter/respond.h"
+#include "middlebox/filter/sealed.h"
 
 struct block_settings {
     struct globs paths;   /* none is any */
@@ -44,8 +45,23 @@ static enum io refuse(struct responder *responder, const struct error *why)
     return respond_with_error(responder, status, why);
 }
 
+/* An answer goes without the fields that the site seals, and a redirect is nothing without this. */
+static const struct sealed_part *changes_sealed(const struct filter *filter,
+                                                const struct seals *seals)
+{
+    const struct block_settings *settings = filter->settings;
+    return settings->location ? seals_find_like(seals, DIRECTION_RESPONSE, span_text("location"))
+                              : NULL;
+}
+
 static enum io answer(struct responder *responder, const struct block_settings *settings)
 {
+    struct filter_instance *instance = &responder->instance;
+    const struct sealed_part *sealed = changes_sealed(instance->filter, instance->context->seals);
+    if (sealed) {
+        fail_sealed(&instance->exchange.error, "block", span_text("location"), sealed);
+        return IO_FAILED;
+    }
     struct buf *fields = &responder->instance.out;
     struct buf url = {0}, body = {0};
     struct error error;
@@ -127,4 +143,5 @@ const struct filter_kind block_filter = {
     .instance_size = sizeof(struct responder),
     .configure = configure,
     .read = read_part,
+    .changes_sealed = changes_sealed,
 };

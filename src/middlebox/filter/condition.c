@@ -5,6 +5,7 @@
 #include "common/schema/addresses.h"
 #include "common/service/connection/claims.h"
 #include "middlebox/filter/header.h"
+#include "middlebox/filter/sealed.h"
 
 struct field_condition {
     const char *name;
@@ -113,19 +114,31 @@ static bool host_matches(const struct condition *condition, const char *origin)
     return !origin[0] && !condition->every;
 }
 
+static bool ends_match(const struct condition *condition, const char *origin,
+                       const union address *client)
+{
+    return (!condition->hosts.count || host_matches(condition, origin)) &&
+           (!condition->from.count || cidrs_contain(&condition->from, client));
+}
+
 static bool peer_matches(const struct condition *condition, const struct filter_context *context)
 {
     struct span name = span_text(context->client_name);
-    return (!condition->hosts.count || host_matches(condition, context->origin)) &&
-           (!condition->from.count || cidrs_contain(&condition->from, &context->client)) &&
+    return ends_match(condition, context->origin, &context->client) &&
            (!condition->clients.count ||
             (name.len && globs_match_text(&condition->clients, name, !condition->every)));
 }
 
-static bool matches(const struct condition *condition, const struct filter_context *context,
+static const struct sealed_part *seal_over(const struct field_condition *field,
+                                           enum direction direction, const struct seals *seals)
+{
+    return seals_guard_field(seals, direction, span_text(field->name));
+}
+
+static bool matches(const struct condition *condition, const struct filter_instance *instance,
                     const struct sightings *request, const struct sightings *message)
 {
-    bool ok = peer_matches(condition, context) &&
+    bool ok = peer_matches(condition, instance->context) &&
               (!condition->methods.count ||
                heads_match(condition, request, method_matches, &condition->methods)) &&
               (!condition->paths.count ||
@@ -133,7 +146,9 @@ static bool matches(const struct condition *condition, const struct filter_conte
               (!condition->types.count ||
                heads_match(condition, message, type_matches, &condition->types));
     for (size_t i = 0; ok && i < condition->field_count; i++)
-        ok = heads_match(condition, message, field_matches, &condition->fields[i]);
+        ok = seal_over(&condition->fields[i], instance->direction, message_seals(instance))
+                 ? !condition->every
+                 : heads_match(condition, message, field_matches, &condition->fields[i]);
     return ok;
 }
 
@@ -162,8 +177,8 @@ static bool hold_for(const struct conditions *conditions, const struct filter_in
         add_sighting(&request, buf_span(&notes->sent));
     }
     const struct condition *when = &conditions->when, *unless = &conditions->unless;
-    return (!when->present || matches(when, instance->context, &request, &message)) &&
-           (!unless->present || !matches(unless, instance->context, &request, &message));
+    return (!when->present || matches(when, instance, &request, &message)) &&
+           (!unless->present || !matches(unless, instance, &request, &message));
 }
 
 /* A header filter does not look ahead, so what the later ones will do can be worked out. */
@@ -185,6 +200,39 @@ bool conditions_hold(const struct filter_instance *instance, struct span head)
     bool holds = leaving.failed || hold_for(filter->conditions, instance, head, buf_span(&leaving));
     buf_clear(&leaving);
     return holds;
+}
+
+/* ---- Before any message ---- */
+
+bool conditions_may_hold(const struct conditions *conditions, const char *origin,
+                         const union address *client)
+{
+    if (!conditions)
+        return true;
+    const struct condition *unless = &conditions->unless;
+    bool goes_by_ends = unless->present && !unless->paths.count && !unless->methods.count &&
+                        !unless->types.count && !unless->clients.count && !unless->field_count;
+    return ends_match(&conditions->when, origin, client) &&
+           !(goes_by_ends && ends_match(unless, origin, client));
+}
+
+static const struct sealed_part *reads_sealed(const struct condition *condition,
+                                              enum direction direction, const struct seals *seals)
+{
+    const struct sealed_part *part = NULL;
+    for (size_t i = 0; !part && i < condition->field_count; i++)
+        part = seal_over(&condition->fields[i], direction, seals);
+    return part;
+}
+
+const struct sealed_part *conditions_read_sealed(const struct conditions *conditions,
+                                                 enum direction direction,
+                                                 const struct seals *seals)
+{
+    if (!conditions)
+        return NULL;
+    const struct sealed_part *part = reads_sealed(&conditions->when, direction, seals);
+    return part ? part : reads_sealed(&conditions->unless, direction, seals);
 }
 
 /* ---- Configuration ---- */

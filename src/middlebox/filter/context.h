@@ -8,7 +8,8 @@
  */
 struct filter_context {
     union address client, local;
-    const struct path *path; /* by which the client came */
+    const struct path *path;   /* by which the client came */
+    const struct seals *seals; /* of a channel that we relay. An end sees all, and has none here */
     const char *origin;
     const char *client_name; /* of a verified certificate, or else the proxy's user, or else "" */
     const char *inside;      /* the outer layer that it came in; NULL or "" for none */

@@ -31,7 +31,8 @@ static enum io take_head(struct decoding *decoding, struct part *head)
     struct codings codings;
     struct error ignored; /* replace-body refuses what is left coded */
     if (!body_codings(instance, head->payload, &codings, &ignored) || !codings.count ||
-        body_is_tunnel(instance) || body_is_range(instance, head->payload))
+        body_is_tunnel(instance) || body_is_range(instance, head->payload) ||
+        seals_hide_body(instance->context->seals, instance->direction))
         return IO_OK;
     if (!(decoding->decoder = decoder_new(&codings)) ||
         !instance_note_coding(instance, span_of(NULL, 0)))

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "common/service/connection/claims.h"
+#include "middlebox/filter/sealed.h"
 
 bool variable_next(const char **text, struct buf *out, struct span *name)
 {
@@ -143,6 +144,15 @@ static enum io remove_look_alikes(struct filter_instance *instance, struct part 
     return result;
 }
 
+/* In a request a look-alike has to go too, and a sealed one could not. */
+static const struct sealed_part *changes_sealed(const struct filter *filter,
+                                                const struct seals *seals)
+{
+    const struct header_settings *settings = filter->settings;
+    return sealed_against(seals, filter->direction, span_text(settings->name),
+                          !settings->value && filter->direction == DIRECTION_RESPONSE);
+}
+
 static enum io read_part(struct filter_instance *instance, struct part *part)
 {
     const struct filter *filter = instance->filter;
@@ -150,6 +160,12 @@ static enum io read_part(struct filter_instance *instance, struct part *part)
     enum io result = instance_pull(instance, part);
     if (result != IO_OK || (part->type != PART_HEAD && part->type != PART_TRAILERS))
         return result;
+    const struct sealed_part *sealed = changes_sealed(filter, instance->context->seals);
+    if (sealed) {
+        fail_sealed(&instance->exchange.error, filter->kind->name, span_text(settings->name),
+                    sealed);
+        return IO_FAILED;
+    }
     result = change_fields(instance, part);
     bool guards = settings->grant && filter->direction == DIRECTION_REQUEST &&
                   filter->kind != &add_header && settings->name[0] != ':';
@@ -237,6 +253,7 @@ const struct filter_kind set_header = {
     .instance_size = sizeof(struct filter_instance),
     .configure = configure,
     .read = read_part,
+    .changes_sealed = changes_sealed,
 };
 
 const struct filter_kind add_header = {
@@ -244,6 +261,7 @@ const struct filter_kind add_header = {
     .instance_size = sizeof(struct filter_instance),
     .configure = configure,
     .read = read_part,
+    .changes_sealed = changes_sealed,
 };
 
 const struct filter_kind remove_header = {
@@ -251,4 +269,5 @@ const struct filter_kind remove_header = {
     .instance_size = sizeof(struct filter_instance),
     .configure = configure,
     .read = read_part,
+    .changes_sealed = changes_sealed,
 };

@@ -16,6 +16,7 @@ struct filter {
     const struct spool_settings *spool;
     struct filter_counters *counters[2]; /* by direction; NULL for a filter that nobody wrote */
     struct filter *next;
+    size_t position; /* in the list, from 1; 0 for a filter that nobody wrote */
 
     /* The kind's `configure` sets these four. */
     const void *settings;
@@ -99,6 +100,13 @@ struct filter_kind {
 
     /* As exchange_read(), by way of instance_pull(). */
     enum io (*read)(struct filter_instance *instance, struct part *part);
+
+    /* A sealed part that the filter would be shown, apart from its conditions; and one that forbids
+     * a change that it is there to make. Each gives NULL if there is none, and may be NULL. */
+    const struct sealed_part *(*reads_sealed)(const struct filter *filter,
+                                              const struct seals *seals);
+    const struct sealed_part *(*changes_sealed)(const struct filter *filter,
+                                                const struct seals *seals);
 
     /* These may be NULL. The second is as exchange_progress(), for a kind that holds parts. */
     void (*clear)(struct filter_instance *instance);

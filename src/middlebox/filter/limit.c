@@ -7,6 +7,7 @@
 #include "middlebox/filter/body.h"
 #include "middlebox/filter/rate.h"
 #include "middlebox/filter/respond.h"
+#include "middlebox/filter/sealed.h"
 
 enum {
     RATE_MOST = 1000 * 1000,
@@ -101,7 +102,7 @@ static enum io read_part(struct filter_instance *instance, struct part *part)
     } else if (part->type == PART_DATA && settings->body_bytes != UINT64_MAX &&
                !body_is_tunnel(instance)) {
         part->inspected = true;
-        limiter->seen += part->payload.len;
+        limiter->seen += content_size(instance, part);
         if (limiter->seen > settings->body_bytes)
             return refuse_size(&limiter->responder, false);
     }

@@ -2,6 +2,7 @@
 #include "middlebox/filter/kinds.h"
 
 #include "middlebox/filter/body.h"
+#include "middlebox/filter/sealed.h"
 
 enum {
     REPLACE_FIND_MAX = 1024, /* fewer bytes than this are ever held back */
@@ -213,9 +214,29 @@ static bool is_emptied_insertion(const struct replacer *replacer, const struct p
            !body_is_tunnel(&replacer->instance);
 }
 
+static const struct sealed_part *changes_sealed(const struct filter *filter,
+                                                const struct seals *seals)
+{
+    return sealed_body(seals, filter->direction);
+}
+
+/* The head does not tell whether a sealed body is empty. */
+static enum io pass_if_empty(struct filter_instance *instance, struct part *part,
+                             const struct sealed_part *sealed)
+{
+    enum io result = instance_pull(instance, part);
+    if (result != IO_OK || body_is_tunnel(instance) || !content_size(instance, part))
+        return result;
+    fail_sealed(&instance->exchange.error, instance->filter->kind->name, span_of(NULL, 0), sealed);
+    return IO_FAILED;
+}
+
 static enum io read_replaced(struct filter_instance *instance, struct part *part)
 {
     struct replacer *replacer = CONTAINER_OF(instance, struct replacer, instance);
+    const struct sealed_part *sealed = changes_sealed(instance->filter, instance->context->seals);
+    if (sealed)
+        return pass_if_empty(instance, part, sealed);
     enum io result;
     do
         result = read_next(replacer, part);
@@ -254,5 +275,6 @@ const struct filter_kind replace_body = {
     .instance_size = sizeof(struct replacer),
     .configure = configure,
     .read = read_replaced,
+    .changes_sealed = changes_sealed,
     .clear = clear,
 };

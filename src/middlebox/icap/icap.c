@@ -4,7 +4,9 @@
 #include <openssl/evp.h>
 #include <sys/param.h>
 
+#include "common/audit/record/own_fields.h"
 #include "common/service/connection/claims.h"
+#include "middlebox/filter/sealed.h"
 #include "middlebox/icap/message.h"
 #include "middlebox/icap/servers.h"
 #include "middlebox/icap/transaction.h"
@@ -98,7 +100,11 @@ static void put_adaptation(struct icap *icap)
         buf_printf(out, "Preview: %zu\r\n", transaction->preview);
     buf_put_text(out, "Encapsulated: req-hdr=0");
     if (!on_request(icap)) {
-        icap_put_head(&heads, request, context->origin);
+        struct buf shown = {0};
+        own_fields_strip(&shown, request);
+        icap_put_head(&heads, buf_span(&shown), context->origin);
+        heads.failed |= shown.failed;
+        buf_clear(&shown);
         buf_printf(out, ", res-hdr=%zu", buf_len(&heads));
     }
     icap_put_head(&heads, buf_span(&view->head), context->origin);
@@ -230,8 +236,10 @@ static bool take_rewrite(struct icap *icap, struct error *error)
                              : icap_parse_head(buf_span(&written), instance_of(icap)->direction,
                                                instance_of(icap)->request, &sent, error);
     /* Services add a Via for the trip to them, which is no reason to refuse a message. */
-    if (!grant_allows_field(settings_of(icap)->inspector.grant, instance_of(icap)->direction,
-                            span_text("via"))) {
+    const struct filter_instance *instance = instance_of(icap);
+    if (!grant_allows_field(settings_of(icap)->inspector.grant, instance->direction,
+                            span_text("via")) ||
+        seals_guard_field(instance->context->seals, instance->direction, span_text("via"))) {
         fields_remove(&sent, "via");
         fields_remove(&icap->returned, "via");
         returned = buf_span(&icap->returned);
@@ -394,6 +402,16 @@ static void stop(struct inspector *inspector)
     inspector->may_object = false;
 }
 
+/* With a response, the service is sent the request's head too. */
+static const struct sealed_part *reads_sealed(const struct filter *filter,
+                                              const struct seals *seals)
+{
+    const struct sealed_part *part = sealed_body(seals, filter->direction);
+    if (!part)
+        part = sealed_field(seals, filter->direction);
+    return part ? part : sealed_field(seals, DIRECTION_REQUEST);
+}
+
 /* ---- Configuration ---- */
 
 static void configure(struct filter *filter, struct node node, const struct grant *grant)
@@ -420,6 +438,7 @@ const struct filter_kind icap_filter = {
     .instance_size = sizeof(struct icap),
     .configure = configure,
     .read = inspector_read,
+    .reads_sealed = reads_sealed,
     .clear = inspector_clear,
     .progress = inspector_progress,
 };

@@ -4,6 +4,7 @@
 #include "common/schema/addresses.h"
 #include "common/service/connection/claims.h"
 #include "middlebox/filter/header.h"
+#include "middlebox/filter/sealed.h"
 #include "middlebox/inspect/inspector.h"
 #include "middlebox/inspect/service_tls.h"
 
@@ -246,6 +247,51 @@ static void clear(struct filter_instance *instance)
     buf_clear(&CONTAINER_OF(instance, struct ask, inspector.responder.instance)->copied);
 }
 
+/* ---- Seals ---- */
+
+static const struct sealed_part *reads_sealed(const struct filter *filter,
+                                              const struct seals *seals)
+{
+    const struct ask_settings *settings = filter->settings;
+    for (const struct sealed_part *part = seals->parts; part < seals->parts + seals->count; part++)
+        if (part->direction == filter->direction &&
+            (part->field.len ? !is_withheld(settings, part->field)
+                             : settings->inspector.wants_body))
+            return part;
+    return NULL;
+}
+
+/* The first name in `copy` that the seals guard, or an empty one. */
+static struct span guarded_copy(const struct filter *filter, const struct seals *seals)
+{
+    const struct ask_settings *settings = filter->settings;
+    for (size_t i = 0; seals && i < settings->copy_count; i++)
+        if (seals_guard_field(seals, filter->direction, span_text(settings->copy[i])))
+            return span_text(settings->copy[i]);
+    return span_of(NULL, 0);
+}
+
+static const struct sealed_part *changes_sealed(const struct filter *filter,
+                                                const struct seals *seals)
+{
+    struct span name = guarded_copy(filter, seals);
+    return name.len ? seals_guard_field(seals, filter->direction, name) : NULL;
+}
+
+/* Under the seal a sender could set such a field itself, whatever the authoriser says. */
+static enum io read_part(struct filter_instance *instance, struct part *part)
+{
+    const struct seals *seals = instance->context->seals;
+    const struct sealed_part *sealed = changes_sealed(instance->filter, seals);
+    if (!sealed)
+        return inspector_read(instance, part);
+    enum io result = instance_pull(instance, part);
+    if (result != IO_OK || part->type != PART_HEAD)
+        return result;
+    fail_sealed(&instance->exchange.error, "ask", guarded_copy(instance->filter, seals), sealed);
+    return IO_FAILED;
+}
+
 /* ---- Configuration ---- */
 
 static void configure(struct filter *filter, struct node node, const struct grant *grant)
@@ -283,7 +329,9 @@ const struct filter_kind ask_filter = {
     .instance_size = sizeof(struct ask),
     .reads_when_skipped = true, /* so that nobody else sets a field in `copy` */
     .configure = configure,
-    .read = inspector_read,
+    .read = read_part,
+    .reads_sealed = reads_sealed,
+    .changes_sealed = changes_sealed,
     .clear = clear,
     .progress = inspector_progress,
 };

@@ -4,6 +4,7 @@
 
 #include "common/audit/record/own_fields.h"
 #include "middlebox/filter/body.h"
+#include "middlebox/filter/sealed.h"
 #include "middlebox/inspect/private.h"
 #include "middlebox/inspect/rewrite.h"
 
@@ -102,7 +103,14 @@ static enum io hold_next_part(struct inspector *inspector)
         return result;
     if (!hold_part(inspector, &part))
         return IO_FAILED;
-    if (spool_length(inspector->hold.body) > max_body)
+    bool sealed = body_is_sealed(instance_of(inspector));
+    if (sealed && content_size(instance_of(inspector), &part)) {
+        inspector->met_seal = true;
+        return inspector_unreadable(inspector, 403, CHECK_FILTER,
+                                    on_request(inspector) ? "the site seals request-body"
+                                                          : "the site seals response-body");
+    }
+    if (!sealed && spool_length(inspector->hold.body) > max_body)
         return too_large(inspector);
     if (spool_length(inspector->hold.index) > INDEX_FREE + INDEX_RATIO * max_body)
         return inspector_unreadable(inspector, 413, CHECK_LIMIT,

@@ -27,6 +27,7 @@ struct inspector_view {
     struct spool *body; /* NULL if it is empty or left out */
     bool is_second;
     const char *unread; /* why a body that was wanted is left out, or NULL */
+    bool is_unmeasured; /* the body that is left out has content, and its length is sealed */
 };
 
 /* Zeroed, it lets the message pass. */
@@ -116,6 +117,7 @@ struct inspector {
     bool shows;        /* its body can be shown */
     bool end_is_input; /* what was shown depends on its last record's payload */
     bool has_raw;      /* a second reading is due */
+    bool met_seal;     /* its body is sealed, and not empty */
     struct buf trailers, new_head, detail;
     struct side_job *job;
     struct rewriter rewriter;

@@ -1,5 +1,6 @@
 #include "common/audit/record/own_fields.h"
 #include "middlebox/filter/body.h"
+#include "middlebox/filter/sealed.h"
 #include "middlebox/inspect/private.h"
 #include "middlebox/inspect/rewrite.h"
 #include "middlebox/inspect/side_copy.h"
@@ -21,6 +22,15 @@ static void put_trailers(struct buf *head, struct span trailers)
     }
 }
 
+/* Such a request states a length of 0, as rules expect it to, but under the seal. */
+static bool is_sealed_empty_upload(struct inspector *inspector)
+{
+    struct span method = {0};
+    fields_find(buf_span(&inspector->head), ":method", &method);
+    return inspector->shows && body_is_sealed(instance_of(inspector)) &&
+           (span_is(method, "POST") || span_is(method, "PUT") || span_is(method, "PATCH"));
+}
+
 /* Takes `body`. */
 static enum io show(struct inspector *inspector, struct spool *body, bool decoded)
 {
@@ -28,7 +38,7 @@ static enum io show(struct inspector *inspector, struct spool *body, bool decode
     own_fields_strip(&view->head, inspector_head(inspector));
     if (decoded)
         fields_remove(&view->head, "content-encoding");
-    if (body) {
+    if (body || is_sealed_empty_upload(inspector)) {
         fields_remove(&view->head, "content-length");
         fields_add_number(&view->head, "content-length", spool_length(body));
     }
@@ -37,6 +47,7 @@ static enum io show(struct inspector *inspector, struct spool *body, bool decode
     if (!view->body)
         spool_release(body);
     view->unread = inspector->excuse && !inspector->shows ? inspector->why.message : NULL;
+    view->is_unmeasured = inspector->met_seal;
     inspector->state = INSPECTOR_JUDGING;
     return view->head.failed ? fail_io_memory(&instance_of(inspector)->exchange.error) : IO_OK;
 }
@@ -61,7 +72,9 @@ enum io inspector_start_judging(struct inspector *inspector)
         inspector->judging_since = uv_hrtime();
         start_clock(inspector);
     }
-    struct spool *body = inspector->shows ? inspector->hold.body : NULL;
+    /* Of a sealed body that is still to be shown, we hold nothing but tags. */
+    struct spool *body =
+        inspector->shows && !body_is_sealed(instance) ? inspector->hold.body : NULL;
     struct codings codings = {0};
     if (body && !body_codings(instance, buf_span(&inspector->head), &codings, &inspector->why))
         return show_undecodable(inspector, 415);

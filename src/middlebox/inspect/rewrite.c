@@ -3,6 +3,7 @@
 #include "common/audit/record/difference.h"
 #include "common/audit/record/verifier.h"
 #include "middlebox/filter/body.h"
+#include "middlebox/filter/sealed.h"
 
 static bool may_change(const struct inspector *inspector, struct span name)
 {
@@ -38,6 +39,10 @@ static bool needs_warning(const struct inspector *inspector)
 bool rewrite_body(struct inspector *inspector, struct error *error)
 {
     struct inspector_verdict *verdict = &inspector->verdict;
+    const struct filter_instance *instance = &inspector->responder.instance;
+    const struct sealed_part *sealed = sealed_body(instance->context->seals, instance->direction);
+    if (sealed)
+        return fail_sealed(error, "it", span_of(NULL, 0), sealed);
     if (!inspector->shows || inspector->parts == 1 ||
         body_is_absent(&inspector->responder.instance))
         return fail(error, CHECK_FILTER, "it gave a body to a message that was shown with none");
@@ -84,6 +89,13 @@ bool rewrite_is_permitted(const struct inspector *inspector, struct error *error
         for (size_t i = 0; i < list->count; i++) {
             struct span name = list->fields[i].name;
             enum change_action action;
+            const struct seals *seals = inspector->responder.instance.context->seals;
+            const struct sealed_part *sealed =
+                seals && difference_of(name, &lists[0], &lists[1], &action)
+                    ? sealed_against(seals, direction, name, action == CHANGE_REMOVE)
+                    : NULL;
+            if (sealed)
+                return fail_sealed(error, "it", name, sealed);
             if (!may_change(inspector, name) &&
                 difference_of(name, &lists[0], &lists[1], &action) &&
                 !(inspector->rewriter.active && span_is(name, "content-length")))

@@ -10,8 +10,8 @@ void rewrite_note_part(struct inspector *inspector, const struct part *part);
  * cannot take it. */
 MUST_CHECK bool rewrite_body(struct inspector *inspector, struct error *error);
 
-/* Whether the certificate permits what leads from `head` to `new_head`, and any new body. The error
- * names the first permission that is missing. */
+/* Whether the certificate and the seals permit what leads from `head` to `new_head`, and any new
+ * body. The error names the first permission that is missing, or the sealed part. */
 MUST_CHECK bool rewrite_is_permitted(const struct inspector *inspector, struct error *error);
 
 /* As hold_next(), with the new body in place of the old. */

@@ -71,6 +71,11 @@ static bool start(struct firewall *firewall, struct error *error)
     if (!firewall->running)
         return request ? fail_memory(error)
                        : fail(error, CHECK_FILTER, "they did not finish with the request");
+    /* Rules take a POST that states no framing for an attack, and a GET that states one too. */
+    if (request && inspector->view.is_unmeasured)
+        fields_add_text(&inspector->view.head, "transfer-encoding", "chunked");
+    if (inspector->view.head.failed)
+        return fail_memory(error);
     return msc_transaction_run(firewall->running, instance->direction,
                                buf_span(&inspector->view.head), inspector->view.body,
                                !request || inspector->view.is_second, inspector_task(inspector),
@@ -129,6 +134,19 @@ static void clear(struct filter_instance *instance)
     msc_transaction_drop(firewall_at(instance)->waiting);
 }
 
+static const struct sealed_part *reads_sealed(const struct filter *filter,
+                                              const struct seals *seals)
+{
+    const struct modsecurity_settings *settings = filter->settings;
+    const struct msc_rules *rules = msc_rules_take(&settings->rules);
+    bool reads_responses = rules->probe->reads_some_body;
+    config_release(rules->edition);
+    for (const struct sealed_part *part = seals->parts; part < seals->parts + seals->count; part++)
+        if (part->field.len || part->direction == DIRECTION_REQUEST || reads_responses)
+            return part;
+    return NULL;
+}
+
 static void configure(struct filter *filter, struct node node, const struct grant *grant)
 {
     static const struct inspector_ops ops = {judge, stop, wants_body,
@@ -158,6 +176,7 @@ const struct filter_kind modsecurity_filter = {
     .both_directions = true,
     .configure = configure,
     .read = inspector_read,
+    .reads_sealed = reads_sealed,
     .clear = clear,
     .progress = inspector_progress,
 };

@@ -19,6 +19,23 @@ static bool ask_library(struct msc_engine *engine, RulesSet *set, struct span ty
     return reads;
 }
 
+/* The library does not tell which types are listed, so we add one. In doubt, they read. */
+void msc_probe_survey(struct msc_probe *probe, RulesSet *real)
+{
+    struct msc_engine *engine = msc_engine_borrow(&(union address){.v4.sin_family = AF_INET});
+    RulesSet *set = msc.create_rules_set();
+    const char *message = NULL;
+    probe->reads_some_body =
+        !engine ||
+        msc.rules_add(set, PROBE_RULES "SecResponseBodyMimeType hopseal/probe\n", &message) < 0 ||
+        msc.rules_merge(set, real, &message) < 0 ||
+        ask_library(engine, set, span_text("hopseal/probe"));
+    free((void *)message);
+    msc.rules_cleanup(set);
+    if (engine)
+        msc_engine_return(engine);
+}
+
 bool msc_probe_reads_body(struct msc_probe *probe, struct span head)
 {
     struct span type = {0};

@@ -15,7 +15,8 @@ enum {
 };
 
 struct msc_probe {
-    RulesSet *set; /* PROBE_RULES, and then the real ones merged into them */
+    RulesSet *set;        /* PROBE_RULES, and then the real ones merged into them */
+    bool reads_some_body; /* of whatever type */
 
     pthread_mutex_t lock; /* of what follows */
     struct {
@@ -23,6 +24,9 @@ struct msc_probe {
         bool reads;
     } known[PROBE_TYPES];
 };
+
+/* Works out `reads_some_body` for the real rules. It uses the library's parser. */
+void msc_probe_survey(struct msc_probe *probe, RulesSet *real);
 
 /* For the body that follows this head. Any thread may ask. */
 bool msc_probe_reads_body(struct msc_probe *probe, struct span head);

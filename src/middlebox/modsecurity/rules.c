@@ -196,6 +196,8 @@ static bool parse(struct msc_rules *rules, const char *text, const glob_t *files
     bool ok = msc.rules_merge(rules->probe->set, rules->set, &message) >= 0 ||
               fail(error, CHECK_CONFIG, "%s: %s", together, message);
     free((void *)message);
+    if (ok)
+        msc_probe_survey(rules->probe, rules->set);
     return ok;
 }
 
