@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "client/connect/connect_to.h"
+#include "client/policy/must_seal.h"
 
 enum {
     SECONDS_MAX = 1000 * 1000 * 1000
@@ -59,6 +60,12 @@ static bool add_name(void *member, const char *value, struct error *error)
     if (!name_normalise(span_text(value), name))
         return fail(error, CHECK_CONFIG, "\"%s\" is not a host name", value);
     return add_text(member, name, error);
+}
+
+static bool add_sealed_part(void *member, const char *value, struct error *error)
+{
+    char part[SEAL_PART_SIZE];
+    return seal_part_read(value, part, error) && must_seal_add(member, part, error);
 }
 
 static bool add_pattern(void *member, const char *value, struct error *error)
@@ -457,6 +464,8 @@ const struct option option_table[] = {
                 "demand this middlebox; repeat in path order"),
     SWITCH("require-current", 0, connect.require_current,
            "refuse a middlebox without the current rules"),
+    OPTION_WITH(OPTION_REPEATS, "require-sealed", 0, "PART", add_sealed_part, connect.must_seal,
+                "the site must seal this; may be repeated"),
     SWITCH("read-only", 0, connect.read_only, "refuse any change, permitted or not"),
     SWITCH("witness", 0, connect.witness, "every middlebox must hash what it relays"),
     SWITCH("distinct-suites", 0, connect.distinct_suites,

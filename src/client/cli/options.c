@@ -298,9 +298,10 @@ static bool settle(struct options *options, struct error *error)
         options->data = (struct data){0};
     }
     options->connect.require_audit |=
-        options->connect.required.count || options->connect.require_current ||
-        options->connect.read_only || options->connect.witness ||
-        options->connect.distinct_suites || second_route_given(&options->connect.second);
+        options->connect.required.count || options->connect.must_seal.count ||
+        options->connect.require_current || options->connect.read_only ||
+        options->connect.witness || options->connect.distinct_suites ||
+        second_route_given(&options->connect.second);
     options->connect.known.second_path_counts = true;
     options->connect.known.quiet = !options_show_errors(options);
     if (!options->connect.known.file &&
@@ -389,6 +390,7 @@ void options_clear(struct options *options)
     texts_clear(&options->allowed_users);
     texts_clear(&options->allowed_networks);
     texts_clear(&options->connect.required);
+    texts_clear(&options->connect.must_seal);
     texts_clear(&options->connect.cacerts);
     texts_clear(&options->connect.middlebox_cas);
     texts_clear(&options->connect.crl_files);

@@ -48,6 +48,8 @@ static bool load(struct connector *connector, struct error *error)
         .tls = user->tls,
         .required = (const char *const *)user->required.items,
         .required_count = user->required.count,
+        .must_seal = (const char *const *)user->must_seal.items,
+        .must_seal_count = user->must_seal.count,
         .flags = (user->witness ? FLAG_WITNESS : 0) | (user->read_only ? FLAG_READ_ONLY : 0),
         .distinct_suites = user->distinct_suites,
         .require_audit = user->require_audit,

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "client/connect/effective_policy_private.h"
+#include "client/policy/must_seal.h"
 
 static bool add_layers(struct effective_policy *effective, const struct layers *from,
                        const struct rule *supplier, bool outer, struct error *error)
@@ -86,6 +87,23 @@ static bool gather_required(struct effective_policy *effective, struct error *er
     return true;
 }
 
+/* Whether one site could seal all that the user and the rules require. */
+static bool check_sealable(const struct effective_policy *effective, struct error *error)
+{
+    const struct texts *own = &effective->user->must_seal;
+    struct texts all = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < own->count; i++)
+        ok = must_seal_add(&all, own->items[i], error);
+    for (size_t i = 0; ok && i < effective->demands.count; i++) {
+        const struct rule *rule = rule_on(&effective->demands.files[i], RULE_REQUIRE_SEALED);
+        for (size_t k = 0; ok && rule && k < rule->count; k++)
+            ok = must_seal_add(&all, rule->texts[k], error) || rule_cite(rule, error);
+    }
+    texts_clear(&all);
+    return ok;
+}
+
 static bool prepare(struct effective_policy *effective, const struct connect_settings *user,
                     struct error *error)
 {
@@ -95,6 +113,7 @@ static bool prepare(struct effective_policy *effective, const struct connect_set
            gather_layers(effective, user, false, error) && check_depth(effective, error) &&
            narrow(effective, &effective->tls, &effective->context, error) &&
            narrow_layers(effective, error) && gather_required(effective, error) &&
+           check_sealable(effective, error) &&
            imposed_route_load(&effective->route, &effective->demands, &user->second, error) &&
            policy_anchors_load(&effective->stores, &effective->demands, user, &effective->layers,
                                effective->suppliers, error);

@@ -26,9 +26,9 @@ void effective_policy_apply(const struct effective_policy *effective,
                             struct opening_settings *settings, struct audit_policy *policy,
                             struct layers *layers);
 
-/* Judges the path's verdict, parties, anchors and parameters, whatever the settings say, and then
- * holds it to the pins and known origins. It is asked before the inner layers are built, and after,
- * when it may write to the known origins. */
+/* Judges the path's verdict, parties, anchors, parameters and seals, whatever the settings say, and
+ * then holds it to the pins and known origins. It is asked before the inner layers are built, and
+ * after, when it may write to the known origins. */
 MUST_CHECK bool effective_policy_approves(const struct effective_policy *effective,
                                           const struct host_port *origin, const struct path *path,
                                           struct error *error);
@@ -38,7 +38,7 @@ MUST_CHECK bool effective_policy_review(const struct effective_policy *effective
                                         const struct path *path, struct review *review);
 
 /* Call it last. Attaches the policy's second path, if it names one, and holds any second path to
- * the rules on anchors and parameters. */
+ * the rules on anchors, parameters and seals. */
 void effective_policy_apply_second(const struct effective_policy *effective,
                                    const struct host_port *origin, struct opening_settings *first,
                                    struct second_plan *second);

@@ -53,6 +53,17 @@ static bool check_required(const struct rule *rule, const struct path *path, str
            rule_cite(rule, error);
 }
 
+static bool check_sealed(const struct demands *demands, const struct path *path,
+                         struct error *error)
+{
+    for (size_t i = 0; i < demands->count; i++) {
+        const struct rule *rule = rule_on(&demands->files[i], RULE_REQUIRE_SEALED);
+        if (rule && !path_seals(path, rule->texts, rule->count, error))
+            return rule_cite(rule, error);
+    }
+    return true;
+}
+
 static bool check_depth(const struct effective_policy *effective, const struct rule *rule,
                         const struct path *path, struct error *error)
 {
@@ -72,7 +83,8 @@ static bool check_rules(const struct effective_policy *effective, const struct p
     const struct demands *demands = &effective->demands;
     if (!check_verdict(demands, path, error) ||
         !policy_anchors_check(&effective->stores, path, error) ||
-        !check_parameters(demands, path, error) || !check_distinct(effective, path, error))
+        !check_parameters(demands, path, error) || !check_distinct(effective, path, error) ||
+        !check_sealed(demands, path, error))
         return false;
     for (size_t i = 0; i < demands->count; i++) {
         const struct rule *const *of = demands->files[i].of;
@@ -90,7 +102,8 @@ bool effective_policy_check_second(const void *context, const struct path *path,
 {
     const struct effective_policy *effective = context;
     return policy_anchors_check(&effective->stores, path, error) &&
-           check_parameters(&effective->demands, path, error);
+           check_parameters(&effective->demands, path, error) &&
+           check_sealed(&effective->demands, path, error);
 }
 
 bool effective_policy_review(const struct effective_policy *effective, const struct path *path,

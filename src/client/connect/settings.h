@@ -26,7 +26,8 @@ struct connect_settings {
     struct texts middlebox_cas, crl_files;
     bool cert_status;
     struct tls_policy tls;
-    struct texts required; /* normalised */
+    struct texts required;  /* normalised */
+    struct texts must_seal; /* normalised, and none twice */
     bool allow_partial, require_audit, require_current, read_only, witness, distinct_suites;
 
     struct policy *policy; /* the machine's, and those of --policy */

@@ -25,7 +25,8 @@ static void put_note_start(struct buf *note, struct span url)
 static bool read_verdict(const struct options *options, struct span name, enum verdict *verdict)
 {
     const bool allowed[] = {[VERDICT_PLAIN] = !options->connect.require_audit,
-                            [VERDICT_PARTIAL] = options->connect.allow_partial,
+                            [VERDICT_PARTIAL] =
+                                options->connect.allow_partial && !options->connect.must_seal.count,
                             [VERDICT_AUDITED] = true};
     for (*verdict = VERDICT_PLAIN; *verdict < COUNT_OF(allowed); ++*verdict)
         if (span_is(name, verdict_name(*verdict)))

@@ -226,14 +226,14 @@ const struct rule *demands_on(const struct demands *demands, enum rule_kind kind
 const struct rule *demands_against(const struct demands *demands, enum verdict verdict)
 {
     static const enum rule_kind need_audit[] = {
-        RULE_NO_PLAIN,       RULE_REQUIRE,          RULE_REQUIRE_CURRENT,
-        RULE_READ_ONLY,      RULE_WITNESS,          RULE_DISTINCT_SUITES,
-        RULE_SECOND_ADDRESS, RULE_SECOND_INTERFACE, RULE_SECOND_PROXY};
+        RULE_NO_PLAIN,         RULE_REQUIRE,     RULE_REQUIRE_CURRENT, RULE_REQUIRE_SEALED,
+        RULE_READ_ONLY,        RULE_WITNESS,     RULE_DISTINCT_SUITES, RULE_SECOND_ADDRESS,
+        RULE_SECOND_INTERFACE, RULE_SECOND_PROXY};
+    static const enum rule_kind need_server[] = {RULE_NO_PARTIAL, RULE_READ_ONLY,
+                                                 RULE_REQUIRE_SEALED};
     const struct rule *rule = NULL;
-    if (verdict == VERDICT_PARTIAL) {
-        rule = demands_on(demands, RULE_NO_PARTIAL);
-        return rule ? rule : demands_on(demands, RULE_READ_ONLY);
-    }
+    for (size_t i = 0; verdict == VERDICT_PARTIAL && !rule && i < COUNT_OF(need_server); i++)
+        rule = demands_on(demands, need_server[i]);
     for (size_t i = 0; verdict == VERDICT_PLAIN && !rule && i < COUNT_OF(need_audit); i++)
         rule = demands_on(demands, need_audit[i]);
     return rule;

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "client/trust/known.h"
+#include "common/audit/seals.h"
 #include "common/base/text.h"
 #include "common/connect/forward_proxy.h"
 #include "common/schema/layers.h"
@@ -152,6 +153,22 @@ static void read_names(struct node node, struct rule *rule)
     read_texts(node, rule, read_name);
 }
 
+static const char *read_sealed_part(struct node node)
+{
+    char *part = config_alloc(node.config, 1, SEAL_PART_SIZE);
+    struct error error;
+    if (part && !seal_part_read(node_text(node, ""), part, &error))
+        node_fail(node, "%s", error.message);
+    return part;
+}
+
+static void read_sealed_parts(struct node node, struct rule *rule)
+{
+    if (node_count(node) > SEALS_MAX)
+        node_fail(node, "a site seals at most %d parts", SEALS_MAX);
+    read_texts(node, rule, read_sealed_part);
+}
+
 static void read_paths(struct node node, struct rule *rule)
 {
     read_texts(node, rule, node_path);
@@ -286,6 +303,7 @@ static const struct key {
     {"verdicts", RULE_NO_PARTIAL, read_verdicts_for_partial},
     {"require", RULE_REQUIRE, read_names},
     {"require-current", RULE_REQUIRE_CURRENT, read_switch},
+    {"require-sealed", RULE_REQUIRE_SEALED, read_sealed_parts},
     {"read-only", RULE_READ_ONLY, read_switch},
     {"witness", RULE_WITNESS, read_switch},
     {"distinct-suites", RULE_DISTINCT_SUITES, read_switch},

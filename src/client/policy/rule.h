@@ -16,6 +16,7 @@ enum rule_kind {
     RULE_NO_PARTIAL,       /* on */
     RULE_REQUIRE,          /* texts: normalised names */
     RULE_REQUIRE_CURRENT,  /* on */
+    RULE_REQUIRE_SEALED,   /* texts: normalised parts */
     RULE_READ_ONLY,        /* on */
     RULE_WITNESS,          /* on */
     RULE_DISTINCT_SUITES,  /* on */

@@ -10,6 +10,7 @@ from certificates import bundle, revoke
 from harness import BUILD, HELLO, ORIGIN, Authority, Result, free_port, json_lines, program, run
 from middleboxes import stamping
 from nesting import assert_served, inside, keys_of, peeler, server_with
+from origins import gateway
 from refusals import assert_exit, assert_logged, assert_refused
 
 CLIENT = BUILD / "tests" / "policy-client"
@@ -451,3 +452,43 @@ def test_no_flags_or_files_accept_what_the_machine_refuses(world, machine, stran
             assert result.error["check"] in {checks[key] for key in broken & stated.keys()}
         outcomes.add(refused)
     assert outcomes == {False, True}
+
+
+def test_parts_that_must_be_sealed(world, machine):
+    cookie, body = "request-header:cookie", "request-body"
+    sealed, bare = world.server(seal=[cookie]), world.server()
+    machine.rule({"require-sealed": ["Request-Header:Cookie"]})
+    assert_served(machine.fetch(sealed))
+    assert (
+        f"require-sealed: {cookie}  # {machine.path}:2" in machine.run("policy", URL).out.decode()
+    )
+    machine.assert_refused(machine.fetch(bare), "path", "require-sealed")
+    machine.assert_refused(
+        machine.fetch(sealed, "--second-path", bare), "second-path", "require-sealed"
+    )
+    stock = world.nginx()
+    for entry in (stock, gateway(world, stock)):
+        result = machine.fetch(entry, "--allow-partial")
+        machine.assert_refused(result, "verdict", "require-sealed")
+    assert not [line for line in bare.log() if line.get("method")]
+
+    # Each refusal cites the one who asked for the part.
+    result = machine.fetch(sealed, "--require-sealed", body)
+    assert_refused(result, "path", body)
+    assert "policy rule" not in result.err
+    further = machine.further({"require-sealed": body})
+    assert_refused(machine.fetch(sealed, *further), "path", body, f"{further[1]}:2")
+
+    machine.rule({"require-sealed": cookie, "origins": [{"names": ORIGIN, "require-sealed": []}]})
+    assert_served(machine.fetch(stock), "plain")
+
+
+def test_parts_that_no_site_could_seal(machine):
+    many = [f"request-header:x-{number}" for number in range(33)]
+    for parts, words in [("cookie", "the forms are"), (many, "at most 32"), (True, "cannot be")]:
+        machine.rule({"require-sealed": parts})
+        assert_exit(machine.run(URL), 2, f"{machine.path}:2", words)
+    machine.rule({"require-sealed": many[:32]})
+    assert machine.run("policy", "--require-sealed", many[0], URL).code == 0
+    result = machine.fetch("127.0.0.1:1", "--require-sealed", many[32])
+    assert_exit(result, 2, "more than 32 parts", f"require-sealed at {machine.path}:2")

@@ -114,6 +114,25 @@ def test_a_tunnel_delivers_what_was_written_before_close(world, layers):
             assert target.outcome() == hashlib.sha256(bytes(3_000_000)).digest()
 
 
+def test_a_tunnel_is_held_to_the_parts_that_must_be_sealed(world):
+    def client(port):
+        import json
+
+        return json.loads(get(dial(port), REPORT))["sealed"]
+
+    with Target(echo) as target:
+        sealed, bare = (
+            world.server(tunnels=[str(target)], seal=seal) for seal in (["request-body"], [])
+        )
+        with under(world, {"tunnel": target, "require-sealed": "request-body"}) as daemon:
+            assert daemon.run(client, sealed.port) == ["request-body"]
+            assert daemon.run(attempt, bare.port) == "EACCES"
+            assert_logged(daemon.listener, "path", "policy rule require-sealed at")
+    with under(world, {"require-sealed": "request-body"}) as daemon:
+        assert daemon.run(attempt, sealed.port) == "EACCES"
+        assert_logged(daemon.listener, "verdict", "names no `tunnel`")
+
+
 def test_a_disabled_suite_is_refused_in_a_layer(world):
     with Target(echo) as target:
         server = server_with(world, [{}], tunnels=[str(target)])

@@ -24,7 +24,8 @@ static void options_bundle_and_mix_with_urls(void **state)
 static void a_demand_on_the_audit_requires_one(void **state)
 {
     (void)state;
-    char *words[] = {"-s", "--require=a.test", "--read-only", "--witness", "--distinct-suites"};
+    char *words[] = {"-s",        "--require=a.test",  "--read-only",
+                     "--witness", "--distinct-suites", "--require-sealed=request-body"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         struct options options = command_line(WORDS("a", words[i]));
         assert_int_equal(options.connect.require_audit, i > 0);
