@@ -1,5 +1,7 @@
 #include "client/summary/deeds.h"
 
+#include "client/ui/sealed_scope.h"
+
 bool logline_party_is_between(const struct logline_party *party)
 {
     return !span_is(party->role, "server") && !span_is(party->role, "client");
@@ -144,4 +146,41 @@ unsigned logline_deeds(const struct logline *logline, const struct logline_party
     if (has_changes(logline, party->name) || (answered && span_equal(name, party->name)))
         return deeds;
     return deeds | 1U << (is_gateway(party) ? DEED_UNCHANGED_HEARSAY : DEED_UNCHANGED);
+}
+
+/* A gateway is an end, which opens the seals. It is counted with a middlebox of its name. */
+static bool is_kept_out(const struct logline *logline, const struct logline_party *party)
+{
+    for (size_t i = 0; i < logline->facts.parties; i++)
+        if (is_gateway(&logline->parties[i]) && span_equal(logline->parties[i].name, party->name))
+            return false;
+    return span_is(party->role, "middlebox") &&
+           !(logline_deeds(logline, party) & 1U << DEED_BYPASSED);
+}
+
+/* A middlebox cannot tell who made a response, so its line shows that only next to the server. */
+static bool server_answered(const struct logline *logline)
+{
+    const struct logline_facts *facts = &logline->facts;
+    struct span name;
+    struct substitute answer;
+    return facts->status && span_is(logline->parties[facts->parties - 1].role, "server") &&
+           (!logline_answer(logline, &name, &answer) || answer.redirect);
+}
+
+size_t logline_sealed_from(const struct logline *logline, const struct logline_party *party,
+                           bool replaced, struct span parts[SEALS_MAX])
+{
+    const struct logline_facts *facts = &logline->facts;
+    if (!facts->sealed || facts->outcome == OUTCOME_REFUSED || !is_kept_out(logline, party))
+        return 0;
+    struct sealed_scope scope = {
+        .tunnel = facts->has_inner_layers || span_is(facts->method, "CONNECT"),
+        .server_answered = !replaced && server_answered(logline),
+    };
+    size_t count = 0;
+    for (size_t i = 0; i < facts->sealed; i++)
+        if (sealed_scope_has(scope, logline->sealed[i]))
+            parts[count++] = logline->sealed[i];
+    return count;
 }

@@ -47,5 +47,11 @@ bool logline_suspects(const struct logline *logline, struct span name);
 /* As logline_standing(), but a suspect may also be an end. */
 enum name_standing logline_suspect_standing(const struct logline *logline, struct span name);
 
+/* Fills in the sealed parts that the party could not read, and returns their number. A refused
+ * exchange has none, since one may have come in the clear. `replaced` says that another line of the
+ * exchange shows a middlebox's answer. */
+size_t logline_sealed_from(const struct logline *logline, const struct logline_party *party,
+                           bool replaced, struct span parts[SEALS_MAX]);
+
 /* A set with the bit of each deed. It leaves out DEED_CHANGED and DEED_ANSWERED. */
 unsigned logline_deeds(const struct logline *logline, const struct logline_party *party);

@@ -89,6 +89,14 @@ static void put_grant(struct json_output *writer, const struct row *row)
     json_put_bool(out, "outdated", row_head(row)->grant.outdated);
 }
 
+static void put_sealed(struct json_output *writer, const struct row *row)
+{
+    json_open(writer->out, "parts", "[");
+    for (size_t i = 0; row_text(row, i); i++)
+        put_text(writer->out, NULL, row, i);
+    json_close(writer->out, "]");
+}
+
 static void put_change(struct json_output *writer, const struct row *row)
 {
     struct buf *out = writer->out;
@@ -139,6 +147,7 @@ static void put_party(struct json_output *writer, const struct row *row)
         put_tally_if_any(writer->out, names[deed], &party->deeds[deed]);
     json_close(writer->out, "}");
     put_table(writer, "grants", &party->grants, put_grant);
+    put_table(writer, "sealed", &party->sealed, put_sealed);
     put_table(writer, "changes", &party->changes, put_change);
     put_table(writer, "answers", &party->answers, put_answer);
     if (!table_is_empty(&party->origins))

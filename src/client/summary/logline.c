@@ -235,6 +235,8 @@ static void get_value(struct json_reader *json, struct logline *logline, struct 
         facts->undeclared = GET_LIST(json, logline->undeclared, get_name);
     } else if (span_is(key, "inspections")) {
         facts->inspections = GET_LIST(json, logline->inspections, get_inspection);
+    } else if (span_is(key, "sealed")) {
+        facts->sealed = GET_LIST(json, logline->sealed, get_name);
     } else if (span_is(key, "forwarded")) {
         facts->forwarded = json_get_bool(json);
     } else if (span_is(key, "error")) {

@@ -75,7 +75,7 @@ struct logline_facts {
     struct span peer, user, sni, method, url, source, answered_by, filter;
     struct span check, message, reported_by;
     bool forwarded, has_undeclared, has_inner_layers;
-    size_t parties, segments, layers, changes, undeclared, suspects, inspections;
+    size_t parties, segments, layers, changes, undeclared, suspects, inspections, sealed;
 };
 
 /* It is large, so it is not for the stack. Its texts are a peer's, and hold no NUL. */
@@ -86,6 +86,7 @@ struct logline {
     struct logline_change changes[LOGLINE_CHANGES_MAX];
     struct span undeclared[LOGLINE_PATH_MAX], suspects[LOGLINE_PATH_MAX];
     struct logline_inspection inspections[LOGLINE_INSPECTIONS_MAX];
+    struct span sealed[SEALS_MAX];
     struct buf scratch;
 };
 

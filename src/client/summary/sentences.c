@@ -173,6 +173,22 @@ static void tell_deed(struct narrator *to, enum deed deed, const struct line_tal
         say_text(to, words[deed].topic, words[deed].style, words[deed].text, tally);
 }
 
+static void tell_sealed(struct narrator *to, const struct span *parts, size_t count,
+                        const struct line_tally *tally)
+{
+    struct sentence_draft draft = {.topic = TOPIC_SEALED, .style = STYLE_GOOD};
+    struct buf list = {0};
+    for (size_t i = 0; i < count; i++) {
+        buf_put_text(&list, i ? ", " : "");
+        put_cut(&list, parts[i], SEAL_PART_SIZE);
+    }
+    buf_put_text(&draft.text, WORDS_SEALED);
+    draft.quote = buf_span(&list);
+    say(to, &draft, tally);
+    to->out->failed |= list.failed;
+    buf_clear(&list);
+}
+
 static void tell_change(struct narrator *to, const struct logline_change *change, bool on_tunnel,
                         const struct line_tally *tally)
 {
@@ -226,6 +242,20 @@ static void tell_grant(struct narrator *to, const struct row *grant, bool verifi
     say(to, &draft, &grant->tally);
 }
 
+static void tell_seals(struct narrator *to, const struct party_row *party)
+{
+    struct row_list list;
+    table_list(&party->sealed, BY_COUNT, to->most, &list);
+    for (size_t i = 0; i < list.count; i++) {
+        struct span parts[SEALS_MAX];
+        size_t count = 0;
+        for (const char *part; count < SEALS_MAX && (part = row_text(list.rows[i], count));)
+            parts[count++] = span_text(part);
+        tell_sealed(to, parts, count, &list.rows[i]->tally);
+    }
+    tell_left_out(to, &list, "seals");
+}
+
 static void tell_changes(struct narrator *to, const struct party_row *party)
 {
     struct row_list list;
@@ -268,12 +298,14 @@ void tell_party(struct narrator *to, const struct party_row *party)
     if (!to->without_grants)
         tell_grants(to, party);
     for (enum deed deed = 0; deed < DEEDS; deed++) {
-        if (deed == DEED_CHANGED)
+        if (deed == DEED_CHANGED) {
+            tell_seals(to, party);
             tell_changes(to, party);
-        else if (deed == DEED_ANSWERED)
+        } else if (deed == DEED_ANSWERED) {
             tell_answers(to, party);
-        else if (party->deeds[deed].count)
+        } else if (party->deeds[deed].count) {
             tell_deed(to, deed, &party->deeds[deed]);
+        }
     }
 }
 
@@ -285,6 +317,10 @@ void tell_deeds(struct narrator *to, const struct logline *logline,
     for (enum deed deed = 0; deed < DEED_CHANGED; deed++)
         if (deeds >> deed & 1)
             tell_deed(to, deed, NULL);
+    struct span parts[SEALS_MAX];
+    size_t sealed = logline_sealed_from(logline, party, false, parts);
+    if (sealed)
+        tell_sealed(to, parts, sealed, NULL);
     size_t changes = 0;
     for (size_t i = 0; named && i < logline->facts.changes; i++)
         if (span_equal(logline->changes[i].by, party->name) && changes++ < to->most)

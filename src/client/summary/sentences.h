@@ -7,6 +7,7 @@
 enum topic {
     TOPIC_OTHER,
     TOPIC_READING,
+    TOPIC_SEALED,
     TOPIC_CHANGE,
     TOPIC_ANSWER,
     TOPIC_UNDECLARED,

@@ -25,6 +25,7 @@ static void clear_party(struct row *row, struct ledger *ledger)
 {
     struct party_row *party = CONTAINER_OF(row, struct party_row, row);
     table_clear(&party->grants, &item_type, ledger);
+    table_clear(&party->sealed, &item_type, ledger);
     table_clear(&party->changes, &item_type, ledger);
     table_clear(&party->answers, &item_type, ledger);
     table_clear(&party->origins, &item_type, ledger);
@@ -146,6 +147,19 @@ static struct party_row *count_deed(const struct count *count, struct span name,
     return count_party(count, name, logline_standing(judge, name), 1U << deed);
 }
 
+static void count_sealed(const struct count *count, const struct logline_party *party,
+                         struct party_row *row)
+{
+    struct span parts[SEALS_MAX];
+    size_t found = logline_sealed_from(count->logline, party, count->account->has_filter, parts);
+    if (!found || count->account->outcome == OUTCOME_REFUSED)
+        return;
+    start_key(count, parts[0]);
+    for (size_t i = 1; i < found; i++)
+        add_text(count, parts[i]);
+    count_key(count, &row->sealed, &item_type);
+}
+
 static void count_presence(const struct count *count, const struct logline_party *party)
 {
     if (count->logline != count->lead &&
@@ -166,6 +180,7 @@ static void count_presence(const struct count *count, const struct logline_party
     for (size_t i = 0; i < party->permission_count; i++)
         add_text(count, party->permissions[i]);
     count_key(count, &row->grants, &item_type);
+    count_sealed(count, party, row);
 }
 
 static void count_change(const struct count *count, const struct logline_change *change)

@@ -308,7 +308,8 @@ static void brief_deeds(struct sheet *sheet, const struct totals *all, const cha
         const struct party_row *party = (const struct party_row *)list.rows[i];
         sheet->about = &party->row;
         tell_party(&sheet->narrator, party);
-        dropped |= (topic == TOPIC_CHANGE && party->changes.left_out) ||
+        dropped |= (topic == TOPIC_SEALED && party->sealed.left_out) ||
+                   (topic == TOPIC_CHANGE && party->changes.left_out) ||
                    (topic == TOPIC_ANSWER && party->answers.left_out);
     }
     end_topic(sheet, dropped && sheet->said);
@@ -395,6 +396,7 @@ void summary_put_brief(struct buf *out, const struct summary *summary,
     flow(&sheet, STYLE_STRONG, 0);
     brief_origins(&sheet, summary);
     brief_readers(&sheet, all);
+    brief_deeds(&sheet, all, "sealed", TOPIC_SEALED);
     brief_deeds(&sheet, all, "changes", TOPIC_CHANGE);
     brief_deeds(&sheet, all, "answers", TOPIC_ANSWER);
     brief_errors(&sheet, all, true);

@@ -39,6 +39,7 @@ struct party_row {
     struct row row;
     struct line_tally deeds[DEEDS];
     struct table grants;  /* grant; role, trust, service, each permission */
+    struct table sealed;  /* each part that it could not read */
     struct table changes; /* change; field */
     struct table answers; /* answer; filter */
     struct table origins; /* name. Only in the summary's own totals */

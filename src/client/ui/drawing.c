@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "client/ui/canvas.h"
+#include "client/ui/sealed_scope.h"
 #include "client/ui/wording.h"
 #include "common/base/head.h"
 #include "common/tls/layers/diversity.h"
@@ -196,6 +197,31 @@ static void draw_grant(struct drawing *drawing, const struct grant *grant, bool 
     row(drawing, verified ? "may" : "claims", STYLE_PLAIN);
 }
 
+/* A gateway is an end, which opens the seals. A refusal may be of a part that came in the clear. */
+static void draw_sealed(struct drawing *drawing, size_t position)
+{
+    const struct report *report = drawing->report;
+    const struct findings *findings = drawing->findings;
+    const struct seals *seals = report_seals(report);
+    bool bypassed =
+        findings && findings->answered && !findings->forwarded && position > findings->source;
+    bool refused = report->error && check_is_refusal(report->error->check);
+    if (!seals || bypassed || refused || report->path->parties[position].role != ROLE_MIDDLEBOX)
+        return;
+    /* The commands for tunnels draw a connection as it opens. */
+    bool for_tunnels = !report->status && !report->error;
+    struct sealed_scope scope = {
+        .tunnel = for_tunnels || report->path->tunnel || span_is(report->method, "CONNECT"),
+        .server_answered = for_tunnels || (findings && findings->has_source && !findings->answered),
+    };
+    size_t count = 0;
+    for (size_t i = 0; i < seals->count; i++)
+        if (sealed_scope_has(scope, span_text(seals->parts[i].text)))
+            say(drawing, "%s %s", count++ ? "," : WORDS_SEALED, seals->parts[i].text);
+    if (count)
+        row(drawing, "sealed", STYLE_GOOD);
+}
+
 static void say_change(struct drawing *drawing, const struct change *change)
 {
     say(drawing, "%s %-7s %s %s%s%s%s%s", change_sign(change->action), change_verb(change->action),
@@ -279,6 +305,7 @@ static void draw_middlebox(struct drawing *drawing, size_t position, bool last)
     const struct grant *grant = path_grant(drawing->report->path, position);
     if (grant)
         draw_grant(drawing, grant, party->trust != TRUST_NONE);
+    draw_sealed(drawing, position);
     if (drawing->findings)
         draw_deeds(drawing, position);
     if (report_is_witness(drawing->report, position)) {

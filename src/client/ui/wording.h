@@ -9,6 +9,7 @@
 #define WORDS_HEARSAY "(hearsay)"
 #define WORDS_ON_TUNNEL "on the tunnel around the layers"
 #define WORDS_OUTDATED "not current: the audit of its release has holes"
+#define WORDS_SEALED "could not read"
 #define WORDS_UNCHANGED "changed nothing"
 #define WORDS_UNVERIFIED "not verified"
 

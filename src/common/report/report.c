@@ -317,6 +317,31 @@ static bool has_error(const struct report *report)
     return report->error && report->error->check != CHECK_NONE;
 }
 
+/* A channel that failed before any exchange may not have finished its handshake. */
+static bool knows_seals(const struct report *report)
+{
+    return report->path && report->path->verdict != VERDICT_PLAIN &&
+           (!has_error(report) || report->id.number);
+}
+
+const struct seals *report_seals(const struct report *report)
+{
+    return knows_seals(report) ? report->path->seals : NULL;
+}
+
+static void put_sealed(struct buf *out, const struct report *report)
+{
+    if (!knows_seals(report)) {
+        json_put_text(out, "sealed", NULL);
+        return;
+    }
+    const struct seals *seals = report->path->seals;
+    json_open(out, "sealed", "[");
+    for (size_t i = 0; seals && i < seals->count; i++)
+        json_put_text(out, NULL, seals->parts[i].text);
+    json_close(out, "]");
+}
+
 bool report_is_notable(const struct report *report)
 {
     for (const struct inspection *each = report->inspections; each; each = each->next)
@@ -359,6 +384,7 @@ void report_write(struct buf *out, const struct report *report)
     put_path(out, report->path);
     if (report->path && report->path->confirmed)
         json_put_text(out, "second_path", "confirmed");
+    put_sealed(out, report);
     put_findings(out, report);
     put_witnesses(out, report);
     put_inspections(out, report->inspections);

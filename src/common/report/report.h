@@ -82,6 +82,9 @@ size_t report_answerer(const struct report *report);
 /* Whether that party is known to have seen exactly what the reporter received. */
 bool report_is_witness(const struct report *report, size_t position);
 
+/* What the report's channel seals. NULL if that is nothing, or is not known. */
+const struct seals *report_seals(const struct report *report);
+
 /* Whether it has an error, or an inspector had something to say. */
 bool report_is_notable(const struct report *report);
 

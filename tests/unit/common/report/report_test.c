@@ -117,17 +117,12 @@ static void what_is_unknown_is_null_or_empty(void **state)
     struct report report = {.peer = "127.0.0.1:1",
                             .error = &(struct error){CHECK_CONNECT, AT(1), "down", "", 0}};
     static const char *const members[][2] = {
-        {"peer", "'127.0.0.1:1'"},
-        {"verdict", "'failed'"},
-        {"method", "null"},
-        {"url", "null"},
-        {"status", "null"},
-        {"source", "null"},
-        {"path", "[]"},
-        {"segments", "[]"},
-        {"layers", "[]"},
-        {"modifications", "[]"},
-        {"error", "{'check':'connect','message':'down','suspects':[]}"},
+        {"peer", "'127.0.0.1:1'"}, {"verdict", "'failed'"},
+        {"method", "null"},        {"url", "null"},
+        {"status", "null"},        {"source", "null"},
+        {"sealed", "null"},        {"path", "[]"},
+        {"segments", "[]"},        {"layers", "[]"},
+        {"modifications", "[]"},   {"error", "{'check':'connect','message':'down','suspects':[]}"},
     };
     for (size_t i = 0; i < COUNT_OF(members); i++)
         assert_member(&report, members[i][0], members[i][1]);
