@@ -4,7 +4,8 @@ import os
 
 import pytest
 from certificates import as_client
-from harness import ORIGIN, program, run, wait_until
+from dishonest import CHEAT
+from harness import BUILD, ORIGIN, program, run, wait_until
 from nesting import inner_layers
 from refusals import assert_logged
 from renewals import crl, put
@@ -123,6 +124,24 @@ def test_ping_crosses_a_middlebox_and_an_inner_layer(world, network):
     network.hub.daemon("middlebox", 8443, {"cert": cert.pem, "key": cert.key, "routes": [route]})
     host = network.join("192.0.2.2/24", "alice", "--require", "waf.test", *arguments, port=8443)
     assert host.pings("192.0.2.1")
+
+
+def test_packets_are_sealed_as_bodies(world, network):
+    def overheard(seal, *arguments):
+        server = network.serve(seal=seal)
+        words = ["eavesdrop", "response", 8444, "127.0.0.1:9443", cert.pem, cert.key, world.ca.pem]
+        spy = network.hub.start(BUILD / "tests" / "dishonest-middlebox", *words, until="listening")
+        host = network.join("192.0.2.2/24", "alice", *arguments, port=8443)
+        assert host.pings("192.0.2.1", "-p", b"s3cret!!".hex())
+        assert (host.client.stop(), server.stop()) == (0, 0)
+        spy.stop()
+        return b"s3cret!!" in spy.output.read_bytes()
+
+    # The eavesdropper listens only on loopback.
+    cert, route = world.ca.middlebox(CHEAT), world.route("127.0.0.1:8444", mode="passthrough")
+    network.hub.daemon("middlebox", 8443, {"cert": cert.pem, "key": cert.key, "routes": [route]})
+    assert overheard(["request-body"])
+    assert not overheard(["request-body", "response-body"], "--require-sealed", "response-body")
 
 
 def test_packets_follow_a_renewed_list(world, network):
