@@ -19,6 +19,7 @@ WITH_A_TEST_BELOW = {
     "run-a-django-site.md",  # in test_django_site.py
     "run-a-firewall.md",
     "scan-downloads.md",
+    "seal-secrets.md",
 }
 
 
@@ -72,6 +73,12 @@ def test_an_edge_firewall_before_an_api(world, reader):
         "x-forwarded-for",
         "server",
     }
+
+
+def test_a_firewall_that_cannot_read_the_password(world, reader):
+    reply = re.search(r"`(return 200 .*;)`", (GUIDES / "seal-secrets.md").read_text())[1]
+    world.nginx(f"listen {reader.address(8080)}; location / {{ {reply} }}")
+    reader.follow("seal-secrets.md")
 
 
 def test_egress_inspection_with_a_site_passed_through(world, reader):
