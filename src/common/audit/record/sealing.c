@@ -176,7 +176,8 @@ static bool take_hidden(const struct sealing *sealing, struct span plain, struct
     for (struct field field; fields_next(&reader, &field);)
         if (!is_sealed(sealing, field.name))
             return refuse(sealing, "a sealed field that the site does not list", error);
-    if (padded.failed || !reader_done(&reader) || !span_is_zeros(padded.rest))
+    if (padded.failed || !reader_done(&reader) || padded.rest.len >= SEAL_BLOCK ||
+        !span_is_zeros(padded.rest))
         return refuse(sealing, "a malformed seal", error);
     buf_put(out, list);
     return !out->failed || fail_memory(error);
