@@ -110,9 +110,11 @@ bool sequence_step(struct sequence *sequence, const struct part *part, struct er
                         name);
         sequence->remaining -= part->payload.len;
     }
-    if (part->end && sequence->measured && sequence->remaining)
-        return fail(error, CHECK_RECORD_FORMAT,
-                    "the %s ends %" PRIu64 " bytes short of its content-length", name,
-                    sequence->remaining);
-    return true;
+    if (!part->end || !sequence->measured || !sequence->remaining)
+        return true;
+    if (sequence->hides_length)
+        return fail(error, CHECK_RECORD_FORMAT, "the %s ends short of its content-length", name);
+    return fail(error, CHECK_RECORD_FORMAT,
+                "the %s ends %" PRIu64 " bytes short of its content-length", name,
+                sequence->remaining);
 }

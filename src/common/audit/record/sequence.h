@@ -18,10 +18,11 @@ enum message_phase {
     AWAITS_NOTHING,
 };
 
-/* Set the first three; the rest starts zeroed. */
+/* Set the first four; the rest starts zeroed. */
 struct sequence {
     enum direction direction;
     const char *origin;        /* what :authority must name; only sequence_step() uses it */
+    bool hides_length;         /* content-length is sealed, so no error may give it away */
     enum request_kind request; /* a request's head sets it */
 
     enum message_phase phase;

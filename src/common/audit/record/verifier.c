@@ -7,7 +7,9 @@ void verifier_init(struct verifier *verifier, const struct path *path, struct ta
 {
     *verifier = (struct verifier){
         .checker = {.path = path, .tagger = tagger, .direction = direction, .number = number},
-        .sequence = {.direction = direction, .origin = path->origin},
+        .sequence = {.direction = direction,
+                     .origin = path->origin,
+                     .hides_length = seals_hide_body(path->seals, direction)},
     };
     const struct party *far = &path->parties[far_end(verifier)];
     verifier->findings.incomplete = far->role == ROLE_GATEWAY;
