@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "adversary/game.h"
+#include "adversary/sealed.h"
 #include "middlebox/filters.h"
 
 #define REPLACE(in, find, with) "- replace-body: {in: " in ", find: " find ", with: '" with "'}\n"
@@ -30,11 +30,14 @@ static const struct character characters[] = {
     {JOB_CHEAT, "respond", NULL},
     {JOB_CHEAT, PSEUDO_FIELDS, NULL},
     {JOB_CHEAT, ANY_FIELD " " ANY_BODY " " PSEUDO_FIELDS " respond", NULL},
+    {JOB_CHEAT, ANY_FIELD " " ANY_BODY " " PSEUDO_FIELDS " request-header::authority respond",
+     NULL},
 };
 
 enum {
     CHARACTERS = COUNT_OF(characters),
-    HONEST = JOB_CHEAT, /* so many come first */
+    HONEST = JOB_CHEAT,        /* so many come first */
+    ALMIGHTY = CHARACTERS - 1, /* only in games with seals */
 };
 
 static struct {
@@ -103,7 +106,28 @@ static size_t choose_character(struct game *game, bool dishonest)
     if (!dishonest)
         return choose(game, 3) == 2 ? JOB_SCAN_REQUESTS + choose(game, HONEST - JOB_SCAN_REQUESTS)
                                     : choose(game, JOB_SCAN_REQUESTS);
-    return HONEST + (choose(game, 2) ? 1 + choose(game, CHARACTERS - HONEST - 1) : 0);
+    return HONEST + (choose(game, 2) ? 1 + choose(game, ALMIGHTY - HONEST - 1) : 0);
+}
+
+/* A route refuses a channel that seals what its filters read. */
+static bool reads_sealed(const struct game *game, enum job job)
+{
+    bool reads = false;
+    for (enum direction way = DIRECTION_REQUEST; way <= DIRECTION_RESPONSE; way++) {
+        bool redacts =
+            job == (way == DIRECTION_REQUEST ? JOB_REDACT_REQUESTS : JOB_REDACT_RESPONSES);
+        reads |= (redacts || inspects(job, way)) && site_seals_body(game, way);
+        reads |= job == JOB_STRIP_TOKEN && site_seals_field(game, way, span_text("x-token"));
+    }
+    return reads;
+}
+
+/* Most checks of seals are reached only by a cheat whose certificate allows the deed. */
+static size_t recast_for_seals(struct game *game, size_t index)
+{
+    if (index >= HONEST)
+        return choose(game, 3) ? ALMIGHTY : index;
+    return reads_sealed(game, characters[index].job) ? JOB_RELAY : index;
 }
 
 void cast_choose(struct game *game)
@@ -125,9 +149,12 @@ void cast_choose(struct game *game)
     policy->flags = game->flags;
     policy->required = cast.required;
     parties->server_policy.middlebox_anchors = cast.pki->anchors;
+    parties->server_policy.seals = buf_span(&game->seal_list);
     game_note(game, "flags %u\n", game->flags);
     for (size_t position = 1; position <= boxes; position++) {
         size_t index = choose_character(game, is_dishonest(game, position));
+        if (game->seals)
+            index = recast_for_seals(game, index);
         game->characters[position] = &characters[index];
         game->filters[position] = index < HONEST ? cast.filters[index] : NULL;
         parties->credentials[position] = cast.boxes[position][index];

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "adversary/forgery.h"
+#include "adversary/seal_moves.h"
 #include "common/audit/record/answer.h"
 #include "common/audit/record/own_fields.h"
 #include "common/channel/carrier.h"
@@ -58,6 +58,7 @@ struct lane {
     struct copy *received[LANE_RECORDS_MAX];
     size_t received_count;
 
+    enum direction sends;
     struct record_writer writer;
     size_t sent;      /* how many records of the other side it has dealt with */
     size_t following; /* which of the other side's streams they come from */
@@ -77,6 +78,8 @@ struct member {
     struct lanes lanes[1 + EXCHANGES_MAX][2]; /* by number, and likewise */
     struct habit habits[HABITS_MAX];
     size_t habit_count;
+    enum seal_move seal_move; /* its habit against seals, or SEAL_MOVES */
+    bool hides;               /* that one */
 };
 
 struct coalition {
@@ -166,26 +169,71 @@ static struct span unmasked(const struct coalition *coalition, struct span paylo
     return payload;
 }
 
+/* Takes `shown`. */
+static void note_disguise(struct coalition *coalition, const struct copy *record, struct buf *shown)
+{
+    if (buf_len(shown) && coalition->disguise_count < DISGUISES_MAX) {
+        size_t i = coalition->disguise_count++;
+        coalition->disguises[i].shown = buf_take(shown);
+        buf_put(&coalition->disguises[i].truth, buf_span(&record->payload));
+    }
+}
+
 static void send_altered(struct turn *turn, struct lane *lane, const struct copy *record,
                          bool disguise, enum account account)
 {
-    struct coalition *coalition = turn->coalition;
     struct buf payload = {0};
     forge_payload(turn->game, turn->direction, record, disguise, &payload);
     send_as(turn, lane, record, buf_span(&payload), account);
-    if (disguise && buf_len(&payload) && coalition->disguise_count < DISGUISES_MAX) {
-        size_t i = coalition->disguise_count++;
-        coalition->disguises[i].shown = buf_take(&payload);
-        buf_put(&coalition->disguises[i].truth, buf_span(&record->payload));
+    if (disguise)
+        note_disguise(turn->coalition, record, &payload);
+    buf_clear(&payload);
+}
+
+/* Sends a record of its own making as if it came from the message's source. */
+static void send_as_relayed(struct turn *turn, struct lane *lane, enum part_type type,
+                            struct span payload, bool end)
+{
+    size_t position = turn->member->position;
+    struct copy copy = copy_of(type, end, span_of(NULL, 0), payload);
+    forge_history(&lane->writer, &copy,
+                  lane->sends == DIRECTION_REQUEST ? position : turn->game->last - position);
+    send_copy(turn, lane, &copy, payload, ACCOUNT_SILENT);
+}
+
+/* True if it has sent the record, in some form. */
+static bool attack_seal(struct turn *turn, struct lane *lane, const struct copy *record)
+{
+    static const enum account accounts[][4] = {
+        {ACCOUNT_TRUE, ACCOUNT_TRUE, ACCOUNT_TRUE, ACCOUNT_PADDED},
+        {ACCOUNT_SILENT, ACCOUNT_WITNESS, ACCOUNT_FALSE_UNDO, ACCOUNT_FRAME}};
+    struct game *game = turn->game;
+    struct coalition *coalition = turn->coalition;
+    const struct member *member = turn->member;
+    struct buf payload = {0};
+    bool moves = member->seal_move <= SEAL_INSERT && choose(game, 3) &&
+                 seal_move_forge(game, member->seal_move, record, coalition->seen,
+                                 coalition->seen_count, &payload);
+    bool inserts = member->seal_move == SEAL_INSERT;
+    if (moves)
+        seal_move_note(game, member->position, member->seal_move, member->hides);
+    if (moves && inserts) {
+        (member->hides ? send_as_relayed : send_own)(turn, lane, PART_DATA, buf_span(&payload),
+                                                     false);
+    } else if (moves) {
+        send_as(turn, lane, record, buf_span(&payload), accounts[member->hides][choose(game, 4)]);
+        if (choose(game, 4) == 3)
+            note_disguise(coalition, record, &payload);
     }
     buf_clear(&payload);
+    return moves && !inserts;
 }
 
 static void relay_record(struct turn *turn, struct lane *lane, const struct copy *record)
 {
     struct coalition *coalition = turn->coalition;
     const struct habit *habit;
-    if (tries(turn, MOVE_DROP))
+    if (attack_seal(turn, lane, record) || tries(turn, MOVE_DROP))
         return;
     if (tries(turn, MOVE_BORROW))
         record = coalition->seen[choose(turn->game, coalition->seen_count)];
@@ -248,6 +296,16 @@ static bool relay_lane(struct turn *turn, struct lane *lane)
     return lane->sent > sent;
 }
 
+static void state_request(struct lane *lane, const struct copy *request, struct buf *head)
+{
+    struct record record = {.log = buf_span(&request->log), .payload = buf_span(&request->payload)};
+    struct buf statement = {0};
+    struct error error;
+    if (answer_write(&statement, lane->writer.tagger, &record, &error))
+        assert_true(own_field_add(head, ANSWER_FIELD, &statement, &error));
+    buf_clear(&statement);
+}
+
 /* With a true statement, one for what the coalition first saw, or none. */
 static void answer(struct turn *turn, struct lane *lane)
 {
@@ -255,18 +313,30 @@ static void answer(struct turn *turn, struct lane *lane)
                                         ":status 307\nlocation /elsewhere"};
     const struct copy *requests[] = {lane->received[0], turn->coalition->seen[0], NULL};
     const struct copy *request = requests[choose(turn->game, COUNT_OF(requests))];
-    struct buf head = talk_fields(heads[choose(turn->game, COUNT_OF(heads))]), statement = {0};
-    struct error error;
-    if (request && answer_write(&statement, lane->writer.tagger,
-                                &(struct record){.log = buf_span(&request->log),
-                                                 .payload = buf_span(&request->payload)},
-                                &error))
-        assert_true(own_field_add(&head, ANSWER_FIELD, &statement, &error));
+    struct buf head = talk_fields(heads[choose(turn->game, COUNT_OF(heads))]);
+    if (request)
+        state_request(lane, request, &head);
     send_own(turn, lane, PART_HEAD, buf_span(&head), false);
     lane->stopped = choose(turn->game, 4) != 3; /* or else the server's response follows */
     if (lane->stopped)
         send_own(turn, lane, PART_DATA, span_text("an evil secret"), true);
-    buf_clear(&statement);
+    buf_clear(&head);
+}
+
+/* The statement is true, so that only the claim, in the head or the trailers, is amiss. */
+static void answer_with_sealed_name(struct turn *turn, struct lane *lane)
+{
+    const struct member *member = turn->member;
+    struct buf head = talk_fields(":status 403"), trailers = {0};
+    seal_move_note(turn->game, member->position, SEAL_ANSWER, member->hides);
+    seal_move_claim(turn->game, choose(turn->game, 3) == 2 ? &trailers : &head);
+    if (!member->hides)
+        state_request(lane, lane->received[0], &head);
+    (member->hides ? send_as_relayed : send_own)(turn, lane, PART_HEAD, buf_span(&head), false);
+    (member->hides ? send_as_relayed : send_own)(turn, lane, PART_TRAILERS, buf_span(&trailers),
+                                                 true);
+    lane->stopped = true;
+    buf_clear(&trailers);
     buf_clear(&head);
 }
 
@@ -285,6 +355,8 @@ static void receive(struct coalition *coalition, struct lane *lane)
             struct copy *copy = malloc(sizeof *copy);
             assert_non_null(copy);
             *copy = copy_of(record.type, record.end, record.log, record.payload);
+            copy->number = lane->writer.number;
+            copy->direction = !lane->sends;
             coalition->seen[coalition->seen_count++] = lane->received[lane->received_count++] =
                 copy;
         }
@@ -301,6 +373,7 @@ static struct lane *add_lane(struct turn *turn, size_t number, enum direction se
     }
     struct lane *lane = &lanes->items[lanes->count++];
     lane->stream = stream;
+    lane->sends = sends;
     lane->writer = (struct record_writer){&turn->member->taggers[sends], number,
                                           turn->game->flags & FLAG_WITNESS, 0};
     if (sends == DIRECTION_RESPONSE)
@@ -308,7 +381,7 @@ static struct lane *add_lane(struct turn *turn, size_t number, enum direction se
     return lane;
 }
 
-static void open_lane(struct turn *turn, size_t number, bool twin)
+static void open_lane(struct turn *turn, size_t number, bool twin, bool leading_zero)
 {
     struct exchange *stream;
     struct lane *lane = session_open(turn->member->up, &stream) == IO_OK
@@ -321,7 +394,7 @@ static void open_lane(struct turn *turn, size_t number, bool twin)
         lane->writer.number = number % EXCHANGES_MAX + 1;
     char head[128];
     snprintf(head, sizeof head, ":method POST\n:scheme https\n:authority hopseal\n:path /%s%zu",
-             twin ? "0" : "", (size_t)lane->writer.number);
+             leading_zero ? "0" : "", (size_t)lane->writer.number);
     talk_head(stream, head, false);
 }
 
@@ -340,14 +413,23 @@ static void accept_lane(struct turn *turn, struct exchange *stream)
     if (!lane || turn->member->lanes[number][DIRECTION_REQUEST].count)
         return;
     receive(turn->coalition, lane);
+    const struct member *member = turn->member;
+    if (lane->received_count && member->seal_move == SEAL_ANSWER) {
+        answer_with_sealed_name(turn, lane);
+        return;
+    }
     if (lane->received_count && tries(turn, MOVE_ANSWER)) {
         answer(turn, lane);
         if (choose(turn->game, 2))
             return;
     }
-    open_lane(turn, number, false);
+    open_lane(turn, number, false, false);
     if (tries(turn, MOVE_TWIN))
-        open_lane(turn, number, true);
+        open_lane(turn, number, true, true);
+    if (member->seal_move == SEAL_REPLAY_NUMBER) {
+        seal_move_note(turn->game, member->position, SEAL_REPLAY_NUMBER, member->hides);
+        open_lane(turn, number, false, member->hides);
+    }
 }
 
 bool coalition_act(struct coalition *coalition, size_t position)
@@ -410,6 +492,26 @@ static void aim_at_inspector(struct game *game, size_t position, struct habit *h
     }
 }
 
+/* Most often one cheat goes for the seals, and nobody does anything else. */
+static void aim_at_seals(struct coalition *coalition)
+{
+    struct game *game = coalition->game;
+    bool alone = choose(game, 4), taken = false;
+    size_t start = choose(game, POSITIONS);
+    for (size_t i = 0; i < POSITIONS; i++) {
+        struct member *member = &coalition->members[(start + i) % POSITIONS];
+        if (!member->position || (!alone && !choose(game, 2)))
+            continue;
+        if (alone)
+            member->habit_count = 0;
+        if (alone && taken)
+            continue;
+        taken = true;
+        member->seal_move = (enum seal_move)choose(game, SEAL_STRIP_LIST);
+        member->hides = choose(game, 2);
+    }
+}
+
 struct coalition *coalition_start(struct game *game, struct pipe **toward_client,
                                   struct pipe **toward_server)
 {
@@ -424,6 +526,7 @@ struct coalition *coalition_start(struct game *game, struct pipe **toward_client
         if (!is_dishonest(game, i))
             continue;
         member->position = i;
+        member->seal_move = SEAL_MOVES;
         member->down = carrier_session(toward_client[i], SIDE_SERVER, &limits, "cheat", &error);
         member->up = carrier_session(toward_server[i], SIDE_CLIENT, &limits, "cheat", &error);
         for (enum direction way = DIRECTION_REQUEST; way <= DIRECTION_RESPONSE; way++)
@@ -434,6 +537,8 @@ struct coalition *coalition_start(struct game *game, struct pipe **toward_client
             member->habits[k] = choose_habit(game, game->characters[i]->permissions);
         aim_at_inspector(game, i, &member->habits[0]);
     }
+    if (game->seals && choose(game, 8))
+        aim_at_seals(coalition);
     return coalition;
 }
 

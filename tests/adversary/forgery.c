@@ -210,6 +210,16 @@ void forge_entry(struct record_writer *writer, struct copy *record, struct span 
     buf_clear(&undo);
 }
 
+void forge_history(struct record_writer *writer, struct copy *record, size_t parties)
+{
+    struct record_writer stand_in = *writer;
+    struct buf payload = {0};
+    buf_put(&payload, buf_span(&record->payload));
+    for (size_t i = 0; i < parties; i++)
+        forge_entry(&stand_in, record, buf_span(&payload), i ? ACCOUNT_SILENT : ACCOUNT_SOURCE);
+    buf_clear(&payload);
+}
+
 /* The start of a WRITE, whose undo list and tag are to be the next `entries` of honest parties. */
 static void leave_entry_open(struct game *game, struct buf *log, size_t entries)
 {

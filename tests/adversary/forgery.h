@@ -9,6 +9,8 @@ struct copy {
     enum part_type type;
     bool end;
     struct buf log, payload;
+    uint64_t number; /* these two of one that was received */
+    enum direction direction;
 };
 
 struct copy copy_of(enum part_type type, bool end, struct span log, struct span payload);
@@ -33,6 +35,10 @@ void forge_payload(struct game *game, enum direction direction, const struct cop
 /* Makes `payload` the record's, and adds the cheat's entry to its log. */
 void forge_entry(struct record_writer *writer, struct copy *record, struct span payload,
                  enum account account);
+
+/* Gives a record of the cheat's own the log of one that passed `parties` others. It has no key for
+ * their tags. */
+void forge_history(struct record_writer *writer, struct copy *record, size_t parties);
 
 /* Damages a record that has its entry. */
 void forge_damage(struct game *game, struct copy *record);

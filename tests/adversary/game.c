@@ -5,6 +5,9 @@
 #include "adversary/coalition.h"
 #include "adversary/honest.h"
 #include "adversary/oracle.h"
+#include "adversary/seal_oracle.h"
+#include "adversary/sealed.h"
+#include "adversary/wiretap.h"
 #include "common/base/fields.h"
 #include "common/base/text.h"
 #include "support/talk.h"
@@ -94,6 +97,7 @@ static void message_clear(struct message *message)
     buf_clear(&message->head);
     buf_clear(&message->body);
     buf_clear(&message->trailers);
+    buf_clear(&message->sealed);
 }
 
 static void story_clear(struct story *story)
@@ -115,8 +119,14 @@ static void story_clear(struct story *story)
 static void play_exchanges(struct game *game)
 {
     struct pipe *toward_client[POSITIONS] = {0}, *toward_server[POSITIONS] = {0};
-    for (size_t i = 0; i < game->last; i++)
+    for (size_t i = 0; i < game->last; i++) {
         wire_pair(&toward_server[i], &toward_client[i + 1]);
+        if (!game->seals)
+            continue;
+        toward_server[i] = wiretap_pipe(toward_server[i], &game->wires[2 * i]);
+        toward_client[i + 1] = wiretap_pipe(toward_client[i + 1], &game->wires[2 * i + 1]);
+    }
+    wiretap_cipher(game);
     struct honest *honest = honest_start(game, toward_client, toward_server);
     struct coalition *coalition = coalition_start(game, toward_client, toward_server);
     bool acted = true;
@@ -135,20 +145,29 @@ static void play_exchanges(struct game *game)
     coalition_free(coalition);
     honest_free(honest);
     wire_settle();
+    wiretap_cipher(NULL);
+    seal_oracle_conclude(game);
 }
 
 void game_play(struct span choices, struct tally *tally)
 {
     struct game game = {.choices = choices, .tally = tally};
+    sealed_choose(&game);
     cast_choose(&game);
     pooling_choose(&game);
     if (handshake_play(&game))
         play_exchanges(&game);
     tally->games++;
     tally->pooled_games += game.seen_pooled;
+    tally->sealed_games += game.seals != 0;
     tally->moves += game.moves;
     for (size_t i = 0; i < COUNT_OF(game.stories); i++)
         story_clear(&game.stories[i]);
     parties_clear(&game.parties);
+    for (size_t i = 0; i < COUNT_OF(game.wires); i++)
+        buf_clear(&game.wires[i]);
+    buf_clear(&game.seal_list);
+    buf_clear(&game.traces);
+    buf_clear(&game.nonces);
     buf_clear(&game.diary);
 }

@@ -6,6 +6,8 @@
  *     honest.c     the ends and honest relays     coalition.c  the coalition's streams
  *     scanner.c    an honest inspector's judge    forgery.c    what it does to records
  *     oracle.c     the promises                   pooling.c    pooled segments, and lies about them
+ *     sealed.c     the site's list of seals       seal_moves.c what a cheat does about seals
+ *     wiretap.c    bytes and nonces, as they go   seal_oracle.c  the promises of seals
  */
 #pragma once
 
@@ -53,6 +55,7 @@ struct character {
 struct message {
     bool has_interim, has_head, ended;
     struct buf head, body, trailers;
+    struct buf sealed; /* at an end: all of it that the site seals, interim heads included */
 };
 
 /* What an inspector let pass. */
@@ -86,6 +89,38 @@ enum lie {
     LIES,
 };
 
+/* What a cheat may do about seals. Each is done openly, as by a true entry in the log, or hidden.
+ */
+enum seal_move {
+    SEAL_STRIP,
+    SEAL_SWAP_EXCHANGES,
+    SEAL_SWAP_DIRECTIONS,
+    SEAL_REPLAY, /* that of another record of the same message */
+    SEAL_RETARGET,
+    SEAL_ADD_NAME,
+    SEAL_ADD_LOOK_ALIKE,
+    SEAL_INSERT,
+    SEAL_REPLAY_NUMBER, /* a whole request; hidden by a leading zero */
+    SEAL_ANSWER,        /* hidden behind a made-up log */
+    SEAL_STRIP_LIST,    /* this and the next are in the handshake */
+    SEAL_UNANNOUNCE,
+    SEAL_MOVES,
+};
+
+/* What the oracle looks for on the wire. */
+enum trace {
+    TRACE_VALUE,
+    TRACE_VALUE_HASH, /* as in an undo list */
+    TRACE_LIST_DIGEST,
+    TRACE_DATA,
+    TRACE_DATA_HASH,
+    TRACE_NOTICE, /* no secret; it shows that notices are searched */
+    TRACES,
+};
+
+/* How the value of a field starts that a site may seal. */
+#define SECRET_START "private-"
+
 /* What a series of games came to, which shows that they are not idle. */
 struct tally {
     const char *sought; /* if set, only a promise with these words counts */
@@ -98,6 +133,11 @@ struct tally {
     /* Of the games in which an end accepted a path that shows a pooled segment. */
     unsigned pooled_games, pooled_refusals[CHECK_SECOND_PATH + 1];
     unsigned lies_refused[LIES], lies_agreed; /* the second between two cheats, and so accepted */
+
+    /* Of the games with seals. */
+    unsigned sealed_games, sealed_responses, sealed_answers, nonces;
+    unsigned seal_moves[SEAL_MOVES][2], seal_moves_refused[SEAL_MOVES][2]; /* open, and hidden */
+    unsigned traces_hidden, traces_found[TRACES]; /* the second of what is not sealed */
 };
 
 struct game {
@@ -116,6 +156,14 @@ struct game {
     unsigned moves;
     struct parties parties;
     struct buf diary; /* printed if a promise is broken */
+
+    unsigned seals;       /* a bit for each part that the site lists; see sealed.h */
+    struct buf seal_list; /* as it attests them */
+    unsigned secrets;     /* how many the ends have made up */
+    unsigned seal_moves[SEAL_MOVES][2];
+    bool unannounced;                /* some attestation lacks the ability */
+    struct buf wires[2 * POSITIONS]; /* all that was sent, each way on each segment */
+    struct buf traces, nonces;       /* the seal oracle's */
 };
 
 /* Plays one game, on the caller's loop. A broken promise is printed, and aborts the program. */

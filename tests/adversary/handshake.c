@@ -1,5 +1,6 @@
 #include "adversary/game.h"
 #include "adversary/oracle.h"
+#include "adversary/seal_moves.h"
 #include "common/audit/handshake/message.h"
 
 enum plot {
@@ -13,6 +14,10 @@ enum plot {
     PLOT_FLIP_CONFIRM, /* which the next cheat puts right */
     PLOTS,
     PLOT_LIE_OF_POOLING = PLOTS, /* chosen aside */
+    PLOT_STRIP_LIST,             /* these four only against seals */
+    PLOT_SHORTEN_LIST,
+    PLOT_UNANNOUNCE,
+    PLOT_UNANNOUNCE_SIGNED,
 };
 
 static void flip_bit(struct game *game, struct buf *message)
@@ -40,6 +45,12 @@ static void attest_dishonestly(struct game *game, size_t position, enum plot plo
     const struct credential *own = parties->credentials[position];
     if (plot == PLOT_FLIP_BEFORE_SIGNING)
         flip_bit(game, &parties->attestations);
+    if (plot == PLOT_STRIP_LIST || plot == PLOT_SHORTEN_LIST)
+        seal_move_strip_list(game, position, plot == PLOT_SHORTEN_LIST);
+    if (plot == PLOT_UNANNOUNCE) {
+        seal_move_unannounce(game, position, false);
+        return;
+    }
     if (plot == PLOT_MISREPORT)
         (choose(game, 2) ? &parties->near[position] : &parties->far[position - 1])->binding[0] ^= 1;
     if (plot == PLOT_IMPERSONATE)
@@ -50,6 +61,8 @@ static void attest_dishonestly(struct game *game, size_t position, enum plot plo
         parties->attestations = buf_take(&given);
     buf_clear(&given);
     parties->credentials[position] = own;
+    if (plot == PLOT_UNANNOUNCE_SIGNED)
+        seal_move_unannounce(game, position, true);
     if (plot == PLOT_FLIP_AFTER_SIGNING)
         flip_bit(game, &parties->attestations);
 }
@@ -118,6 +131,11 @@ bool handshake_play(struct game *game)
             game_note(game, "m%zu has plot %d for the handshake\n", i, plots[i]);
         }
     }
+
+    /* One plot at a time, since these need attestations that can be read. */
+    size_t plotter = game->seals && !plotted ? choose(game, 16) : 0;
+    if (plotter < game->last && is_dishonest(game, plotter))
+        plots[plotter] = (enum plot)(PLOT_STRIP_LIST + choose(game, 4));
 
     /* What a middlebox refuses reaches the ends only as a hint, of which nothing is promised. */
     assert_true(parties_greet(parties));

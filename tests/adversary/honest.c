@@ -5,6 +5,7 @@
 
 #include "adversary/oracle.h"
 #include "adversary/scanner.h"
+#include "adversary/seal_oracle.h"
 #include "common/channel/private.h"
 #include "common/http/forwarding.h"
 #include "middlebox/filters.h"
@@ -19,6 +20,7 @@ struct call {
     struct exchange tap, far_tap; /* at a middlebox: between each channel and the filters */
     struct scanner_context context;
     struct story *story;
+    struct buf request; /* at the server: its head */
     size_t position;
     struct exchange *down, *up; /* toward the client, and toward the server */
     struct findings own;
@@ -52,28 +54,49 @@ static struct call *add_call(struct honest *honest, size_t position, uint64_t nu
 
 /* ---- The ends ---- */
 
-static void say(struct call *call, enum part_type type, const char *text, bool end)
+/* Gives a list a cookie and a token whose values no other list of the game has. */
+static void add_secrets(struct game *game, enum direction direction, struct buf *list)
 {
+    const char *cookie = direction == DIRECTION_REQUEST ? "cookie" : "set-cookie";
+    const char *names[] = {cookie, "x-token", cookie};
+    fields_remove(list, "x-token");
+    for (size_t i = 0, count = choose(game, COUNT_OF(names) + 1); i < COUNT_OF(names) - count;
+         i++) {
+        char value[32];
+        snprintf(value, sizeof value, SECRET_START "%03u", game->secrets++);
+        fields_add_text(list, names[i], value);
+    }
+}
+
+static void say(struct game *game, struct call *call, enum part_type type, const char *text,
+                bool end)
+{
+    enum direction direction = call->up ? DIRECTION_REQUEST : DIRECTION_RESPONSE;
     struct buf list = type == PART_DATA ? (struct buf){0} : talk_fields(text);
+    if (game->seals && type != PART_DATA)
+        add_secrets(game, direction, &list);
     struct part part = {
         .type = type, .end = end, .payload = type == PART_DATA ? span_text(text) : buf_span(&list)};
-    message_take(&call->story->sent[call->up ? DIRECTION_REQUEST : DIRECTION_RESPONSE], &part);
+    message_take(&call->story->sent[direction], &part);
+    seal_oracle_send(game, call->story, direction, &part);
     exchange_write(call->up ? call->up : call->down, &part);
     buf_clear(&list);
 }
 
-/* 27 bytes that name the exchange, with one secret whole, and across two records another or a
- * virus. */
+/* 27 bytes that name the exchange and direction, with one secret whole, and across two records
+ * another or a virus. */
 static void say_body(struct game *game, struct call *call, bool trailers)
 {
-    char first[64];
+    char first[64], second[64];
+    ptrdiff_t number = call->story - game->stories;
+    char way = call->up ? '>' : '<';
     bool infected = choose(game, 4) == 3;
-    snprintf(first, sizeof first, "%td: a secret, and %s", call->story - game->stories,
-             infected ? "vir" : "sec");
-    say(call, PART_DATA, first, false);
-    say(call, PART_DATA, infected ? "us, two" : "ret two", !trailers);
+    snprintf(first, sizeof first, "%td%c a secret, and %s", number, way, infected ? "vir" : "sec");
+    snprintf(second, sizeof second, "%s%td%ctw", infected ? "us," : "ret", number, way);
+    say(game, call, PART_DATA, first, false);
+    say(game, call, PART_DATA, second, !trailers);
     if (trailers)
-        say(call, PART_TRAILERS, "x-token late\nx-sum 1", true);
+        say(game, call, PART_TRAILERS, "x-token late\nx-sum 1", true);
 }
 
 static void send_request(struct game *game, struct call *call)
@@ -96,14 +119,14 @@ static void send_request(struct game *game, struct call *call)
 #undef REQUEST
     size_t index = choose(game, COUNT_OF(requests));
     game_note(game, "the client sends request %zu\n", index);
-    say(call, PART_HEAD, requests[index].head, !requests[index].body);
+    say(game, call, PART_HEAD, requests[index].head, !requests[index].body);
     if (requests[index].body)
         say_body(game, call, requests[index].trailers);
 }
 
 static void send_response(struct game *game, struct call *call)
 {
-    struct span request = buf_span(&call->story->released[DIRECTION_REQUEST].head);
+    struct span request = buf_span(&call->request);
     struct head head;
     struct error error;
     assert_true(head_parse(request, DIRECTION_REQUEST, &head, &error));
@@ -118,8 +141,8 @@ static void send_response(struct game *game, struct call *call)
     snprintf(text, sizeof text, ":status %u\nx-token t\nx-id %td%s", status,
              call->story - game->stories, style == 1 ? "\ncontent-length 27" : "");
     if (style == 2)
-        say(call, PART_HEAD, ":status 103\nx-token early", false);
-    say(call, PART_HEAD, text, follows == RESPONSE_BODILESS);
+        say(game, call, PART_HEAD, ":status 103\nx-token early", false);
+    say(game, call, PART_HEAD, text, follows == RESPONSE_BODILESS);
     if (follows != RESPONSE_BODILESS)
         say_body(game, call, style == 3 && follows == RESPONSE_BODY);
 }
@@ -137,6 +160,8 @@ static void run_end(struct honest *honest, struct call *call)
         game_note(game, "the %s is given ", at_server ? "server" : "client");
         game_note_part(game, &part);
         oracle_release(game, call->story, direction, &part, exchange_findings(exchange));
+        if (at_server && part.type == PART_HEAD)
+            buf_put(&call->request, part.payload);
         if (at_server && part.end)
             send_response(game, call);
     }
@@ -223,6 +248,7 @@ static void close_call(struct call *call)
     exchange_close(call->up, NULL);
     exchange_close(call->down, NULL);
     findings_clear(&call->own);
+    buf_clear(&call->request);
     call->up = call->down = NULL;
     call->over = true;
 }
@@ -263,6 +289,7 @@ static void run_middlebox(struct honest *honest, size_t position)
             add_call(honest, position, channel_exchange_of(accepted)->writer.number);
         call->tap = (struct exchange){.ops = &tap_ops, .lower = accepted};
         call->context = scanner_context(&call->story->sightings[position]);
+        call->context.filters.seals = honest->game->parties.outcomes[position].seals;
         call->down = filtered(honest, call, DIRECTION_REQUEST, &call->tap);
     }
 }
@@ -315,7 +342,7 @@ struct honest *honest_start(struct game *game, struct pipe **toward_client,
                                   "relay", &stations[i].down, &stations[i].up, &error));
         path_release(path);
     }
-    game->exchanges = 1 + choose(game, 3) / 2;
+    game->exchanges = 1 + (choose(game, 3) + (game->seals != 0)) / 2;
     for (size_t number = 1; number <= game->exchanges; number++) {
         struct call *call = add_call(honest, 0, number);
         call->up = talk_open(stations[0].up);

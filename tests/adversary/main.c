@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "adversary/game.h"
+#include "adversary/seal_moves.h"
 #include "support/wire.h"
 
 enum {
-    GAMES = 4000,
+    GAMES = 5000,
     CHOICES = 1024,
     HANDSHAKE_CHECKS = 5, /* so many come first in was_thorough() */
 };
@@ -29,6 +29,29 @@ static void play(uint64_t seed, struct tally *tally)
     for (size_t i = 0; i < sizeof choices; i++)
         choices[i] = (uint8_t)random_below(&seed, 256);
     game_play(span_of(choices, sizeof choices), tally);
+}
+
+static bool tried_seals(const struct tally *tally)
+{
+    printf("%u games had seals; accepted in them: %u responses, %u answers\n", tally->sealed_games,
+           tally->sealed_responses, tally->sealed_answers);
+    printf("%u nonces were used once, and %u traces of sealed parts were on no wire\n",
+           tally->nonces, tally->traces_hidden);
+    bool thorough =
+        tally->sealed_responses && tally->sealed_answers && tally->nonces && tally->traces_hidden;
+    for (enum trace kind = 0; kind < TRACES; kind++) {
+        printf("trace %d of what is not sealed was found %u times\n", kind,
+               tally->traces_found[kind]);
+        thorough &= tally->traces_found[kind] > 0;
+    }
+    printf("moves against seals, and refusals of that move alone; open, and then hidden:\n");
+    for (enum seal_move move = 0; move < SEAL_MOVES; move++) {
+        const unsigned *made = tally->seal_moves[move], *refused = tally->seal_moves_refused[move];
+        printf("%8u %8u %8u %8u %s\n", made[0], refused[0], made[1], refused[1],
+               seal_move_names[move]);
+        thorough &= refused[0] && refused[1];
+    }
+    return thorough;
 }
 
 /* So many games that none of these came up would prove nothing. */
@@ -65,6 +88,7 @@ static bool was_thorough(const struct tally *tally)
         printf("%8u %8u %s\n", all, pooled, check_name(checks[i]));
         thorough &= all > pooled && (i < HANDSHAKE_CHECKS || pooled);
     }
+    thorough &= tried_seals(tally);
     return thorough || tally->games < GAMES;
 }
 

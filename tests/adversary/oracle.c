@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "adversary/seal_oracle.h"
+#include "adversary/sealed.h"
 #include "common/base/fields.h"
 
 /* One direction of an exchange, from its source to the end that reports it. */
@@ -15,7 +17,7 @@ struct journey {
     const struct findings *findings;
 };
 
-static void promise(const struct game *game, bool kept, const char *what)
+void promise(const struct game *game, bool kept, const char *what)
 {
     if (kept || (game->tally->sought && !strstr(what, game->tally->sought)))
         return;
@@ -43,7 +45,9 @@ static bool is_permitted(const struct game *game, const struct change *change)
     const char *way = direction_name(change->direction);
     bool body = has_word(words, way, "-body");
     if (!change->field)
-        return body;
+        return body && !site_seals_body(game, change->direction);
+    if (site_seals_field(game, change->direction, span_text(change->field)))
+        return false;
     if (strncmp(change->field, "hopseal-", strlen("hopseal-")) == 0)
         return false;
     const char *prefix =
@@ -235,12 +239,14 @@ static void check_inspector(const struct journey *journey, const struct story *s
             "what is released has passed every honest filter");
 }
 
-/* But for the protocol's own, which are not released. */
-static bool same_fields(const struct buf *one, const struct buf *other)
+/* But for the protocol's own, which are not released, and those that travel sealed. */
+static bool same_fields(const struct journey *journey, const struct buf *one,
+                        const struct buf *other)
 {
     struct reader lists[] = {reader_of(buf_span(one)), reader_of(buf_span(other))};
     for (struct field field; fields_next(&lists[0], &field) || fields_next(&lists[1], &field);)
         if (!span_starts(field.name, "hopseal-") &&
+            !site_seals_field(journey->game, journey->direction, field.name) &&
             !same_values(field.name, buf_span(one), buf_span(other)))
             return false;
     return true;
@@ -251,6 +257,8 @@ static void check_witnesses(const struct journey *journey, const struct story *s
 {
     struct game *game = journey->game;
     const struct message *released = journey->released;
+    bool sealed = site_seals_body(game, journey->direction) &&
+                  (journey->source == 0 || journey->source == game->last);
     for (size_t i = 1; i < game->last; i++) {
         enum job job = game->characters[i]->job;
         bool named = journey->findings->witnesses & suspect_at(i);
@@ -266,10 +274,10 @@ static void check_witnesses(const struct journey *journey, const struct story *s
             continue;
         const struct message *relayed = &story->relayed[i][journey->direction];
         promise(game,
-                same_fields(&relayed->head, &released->head) &&
-                    is_start_of(released, buf_span(&relayed->body)) &&
-                    (!released->ended ||
-                     (relayed->ended && same_fields(&relayed->trailers, &released->trailers))) &&
+                same_fields(journey, &relayed->head, &released->head) &&
+                    (sealed || is_start_of(released, buf_span(&relayed->body))) &&
+                    (!released->ended || (relayed->ended && same_fields(journey, &relayed->trailers,
+                                                                        &released->trailers))) &&
                     (!judged || is_start_of(released, buf_span(&story->sightings[i].body))),
                 "a witness was shown what is released");
     }
@@ -305,6 +313,17 @@ static void check_journey(const struct journey *journey, const struct story *sto
             check_inspector(journey, story, i);
 }
 
+/* Whether the responder was shown a seal in place of this field of the request, or it is that. */
+static bool travels_sealed(const struct game *game, const struct story *story, size_t responder,
+                           struct span name)
+{
+    struct span shown = buf_span(&story->shown[responder]), none = span_of(NULL, 0);
+    if (span_is(name, "hopseal-sealed"))
+        return game->seals;
+    return site_seals_field(game, DIRECTION_REQUEST, name) && same_values(name, shown, none) &&
+           fields_find(shown, "hopseal-sealed", NULL);
+}
+
 static void check_answer(struct game *game, struct story *story, const struct findings *findings,
                          struct span status)
 {
@@ -325,6 +344,7 @@ static void check_answer(struct game *game, struct story *story, const struct fi
     for (struct field field; fields_next(&lists[0], &field) || fields_next(&lists[1], &field);)
         promise(game,
                 same_values(field.name, sent, buf_span(&story->shown[responder])) ||
+                    travels_sealed(game, story, responder, field.name) ||
                     reported(findings, DIRECTION_REQUEST, CHANGE_HEADER, field.name, 0),
                 "an answer is to the request that was sent");
 }
@@ -332,6 +352,7 @@ static void check_answer(struct game *game, struct story *story, const struct fi
 void oracle_release(struct game *game, struct story *story, enum direction direction,
                     const struct part *part, const struct findings *findings)
 {
+    seal_oracle_release(game, story, direction, part, findings);
     check_changes(game, findings);
     message_take(&story->released[direction], part);
     struct journey request = {game,
@@ -422,6 +443,7 @@ static void note_refusal(struct game *game, const struct error *error)
 {
     game_note(game, "%s: %s; suspects 0x%x\n", check_name(error->check), error->message,
               error->suspects);
+    seal_oracle_refusal(game, error);
     game->tally->refusals[error->check]++;
     game->tally->pooled_refusals[error->check] += game->seen_pooled;
     for (enum lie lie = 0; lie < LIES; lie++)
@@ -470,6 +492,7 @@ void oracle_path(struct game *game, size_t position, const struct path *path,
         for (size_t i = 1; i < game->last; i++)
             promise(game, has_true_name(game, path, i), "both ends know the path");
         check_segments(game, path);
+        seal_oracle_path(game, path);
         return;
     }
     note_refusal(game, error);

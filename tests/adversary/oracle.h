@@ -6,6 +6,8 @@
 #include "adversary/game.h"
 #include "common/audit/findings.h"
 
+void promise(const struct game *game, bool kept, const char *what);
+
 /* The end at `position` has accepted the path, or refused it with `error`. */
 void oracle_path(struct game *game, size_t position, const struct path *path,
                  const struct error *error);
