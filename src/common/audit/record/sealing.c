@@ -190,7 +190,8 @@ static bool open_fields(const struct sealing *sealing, const struct part *part, 
     if (!take_clear(sealing, part->payload, out, &text, error))
         return false;
     size_t len = text.len / 4 * 3;
-    if (!text.len || text.len % (SEAL_BLOCK / 3 * 4))
+    /* OpenSSL would read padding as zeros, wherever it stands. */
+    if (!text.len || text.len % (SEAL_BLOCK / 3 * 4) || memchr(text.data, '=', text.len))
         return refuse(sealing, "a malformed seal", error);
     struct buf hidden = {0};
     uint8_t *bytes = buf_reserve(&hidden, len);

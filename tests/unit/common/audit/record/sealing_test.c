@@ -299,6 +299,7 @@ static void a_seal_has_to_be_well_formed(void **state)
     REFUSED(TOKEN, "a malformed seal", .hidden = LISTED, .more_length = 200);
     REFUSED(TOKEN, "a malformed seal", .value = "");
     REFUSED(TOKEN, "a malformed seal", .value = memset(text, '!', sizeof text - 1));
+    REFUSED(TOKEN, "a malformed seal", .value = memset(text, '=', sizeof text - 1));
     REFUSED(TOKEN, "does not open", .value = memset(text, 'A', sizeof text - 1));
     REFUSED(TOKEN, "does not open", .hidden = LISTED, .for_other_end = true);
 }
