@@ -88,6 +88,8 @@ struct seals *seals_parse(struct span list)
         if (split(span_of(text, len), part)) {
             seals->any[part->direction] = true;
             seals->body[part->direction] |= !part->field.len;
+            seals->marks[part->direction] |=
+                field_mark(part->field.len ? part->field : span_text("content-length"));
         }
         text += len + 1;
     }

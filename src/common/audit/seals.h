@@ -25,6 +25,7 @@ struct sealed_part {
 struct seals {
     unsigned references;  /* on one thread */
     bool any[2], body[2]; /* by direction */
+    uint64_t marks[2];    /* field_mark() of every sealed field */
     size_t count;
     struct sealed_part parts[];
 };

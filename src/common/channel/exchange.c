@@ -213,6 +213,9 @@ struct exchange *channel_exchange_new(struct channel *channel, struct exchange *
         self->sent.direction = opened ? DIRECTION_REQUEST : DIRECTION_RESPONSE;
         self->declarer.direction = self->sent.direction;
         self->sent.origin = channel->path->origin;
+        /* The marks travel in the clear. One that came and went would tell of a sealed field. */
+        if (channel->path->seals)
+            self->never_indexed_out = channel->path->seals->marks[self->sent.direction];
     } else if (!opened) {
         list_append(&channel->held, &self->held_link);
     }

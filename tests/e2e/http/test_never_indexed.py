@@ -49,3 +49,15 @@ def test_credentials_are_never_indexed_even_where_a_mark_is_lost(ways, way):
         ways, way, sent, block([("set-cookie", "id=2; Secure; HttpOnly")])
     )
     assert at_origin >= {"authorization", "cookie"} and at_client == {"set-cookie"}
+
+
+@pytest.mark.parametrize("encode", [block, never_indexed])
+def test_a_sealed_field_has_the_mark_however_it_came(ways, encode):
+    """The marks cross a channel in the clear, so they must not depend on a sealed field."""
+    if "sealing origin" not in ways.started:
+        seal = ["request-header:x-api-key", "response-header:x-token"]
+        backend = f"h2c://{ways.plain}"
+        ways.started["sealing origin"] = ways.world.server(root=None, backend=backend, seal=seal)
+    sent = encode([("x-api-key", "1")]) + block([("x-plain", "2")])
+    answered = encode([("x-token", "3")]) + block([("x-plain", "4")])
+    assert exchange(ways, "gateway sealing", sent, answered) == ({"x-api-key"}, {"x-token"})
