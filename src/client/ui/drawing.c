@@ -309,7 +309,10 @@ static void draw_middlebox(struct drawing *drawing, size_t position, bool last)
     if (drawing->findings)
         draw_deeds(drawing, position);
     if (report_is_witness(drawing->report, position)) {
-        say(drawing, "exactly the response that arrived here");
+        if (seals_hide_any(report_seals_against(drawing->report, position), DIRECTION_RESPONSE))
+            say(drawing, "all but the sealed fields of the response that arrived");
+        else
+            say(drawing, "exactly the response that arrived here");
         row(drawing, "saw", STYLE_PLAIN);
     }
 

@@ -228,12 +228,22 @@ static bool knows_witnesses(const struct report *report)
            !(report->error && check_is_refusal(report->error->check));
 }
 
+const struct seals *report_seals_against(const struct report *report, size_t position)
+{
+    const struct path *path = report->path;
+    /* A gateway is an end, and a middlebox's answer is not sealed. */
+    bool is_answer = report->findings->answered && report->findings->source + 1 < path->count;
+    return path->parties[position].role == ROLE_MIDDLEBOX && !is_answer ? path->seals : NULL;
+}
+
 bool report_is_witness(const struct report *report, size_t position)
 {
-    /* Of inner layers, a middlebox sees only the ciphertext. */
+    /* Of inner layers or a sealed body, a middlebox sees only the ciphertext. */
     return knows_witnesses(report) && !report->path->tunnel &&
            party_is_intermediary(&report->path->parties[position]) &&
-           report->findings->witnesses & suspect_at(position);
+           report->findings->witnesses & suspect_at(position) &&
+           !seals_hide_body(report_seals_against(report, position),
+                            report->path->self ? DIRECTION_REQUEST : DIRECTION_RESPONSE);
 }
 
 static void put_witnesses(struct buf *out, const struct report *report)

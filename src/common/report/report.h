@@ -79,7 +79,12 @@ const struct findings *report_findings(const struct report *report);
  * wrote the status or location of a redirect. 0 if none is known to have. */
 size_t report_answerer(const struct report *report);
 
-/* Whether that party is known to have seen exactly what the reporter received. */
+/* The seals between that party and the message that the reporter received, or NULL. It needs the
+ * report's findings. */
+const struct seals *report_seals_against(const struct report *report, size_t position);
+
+/* Whether that party is known to have seen exactly what the reporter received, but for any sealed
+ * fields. */
 bool report_is_witness(const struct report *report, size_t position);
 
 /* What the report's channel seals. NULL if that is nothing, or is not known. */

@@ -176,3 +176,23 @@ def test_a_middlebox_logs_no_sealed_value(world, app):
     assert "user_agent" not in hidden and b"s3cret" not in logged and not readable(logged)
     assert seen["bytes"] == end["bytes"] == len(PAGE)
     assert hidden["bytes"] - len(PAGE) in (16, 32)  # the end may come in a record of its own
+
+
+@pytest.mark.parametrize(
+    ("part", "of_request", "of_response", "saw"),
+    [
+        ("request-body", [], ["waf.test"], "exactly the response that arrived here"),
+        (BODY, ["waf.test"], [], None),
+        ("response-header:etag", ["waf.test"], ["waf.test"], "all but the sealed fields"),
+    ],
+)
+def test_whoever_saw_a_body_as_ciphertext_is_no_witness(
+    world, app, part, of_request, of_response, saw
+):
+    server = sealing(world, app, [part])
+    waf = world.middlebox(server)
+    result = world.fetch(waf, "/", "-v", "--witness", *LOGIN)
+    assert result.report["witnesses"] == of_response
+    assert f" saw {saw}" in words(result.err) if saw else " saw " not in words(result.err)
+    assert world.curl(gateway(world, server), "/", *LOGIN).out == PAGE
+    assert [line["witnesses"] for line in server.reports(2)] == [of_request, ["gateway.test"]]
