@@ -231,11 +231,6 @@ EVP_PKEY *pem_unlock_key(const char *path, const struct password_source *source,
     return key_of(path, span_of(NULL, 0), source, error);
 }
 
-EVP_PKEY *pem_load_key(const char *path, struct error *error)
-{
-    return pem_unlock_key(path, NULL, error);
-}
-
 EVP_PKEY *pem_parse_key(const char *name, struct span bytes, struct error *error)
 {
     return has_bytes(name, bytes, error) ? key_of(name, bytes, NULL, error) : NULL;

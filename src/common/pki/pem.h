@@ -24,12 +24,11 @@ struct password_source {
     const char *(*get)(const struct password_source *source, struct error *error);
 };
 
-/* As pem_load_key(), which refuses an encrypted key. `source` may be NULL. */
+/* The first in the file. With a NULL `source`, an encrypted key is refused. */
 EVP_PKEY *pem_unlock_key(const char *path, const struct password_source *source,
                          struct error *error);
 
 /* The first in the file. */
-EVP_PKEY *pem_load_key(const char *path, struct error *error);
 X509_REQ *pem_load_request(const char *path, struct error *error);
 X509_PUBKEY *pem_load_public_key(const char *path, struct error *error);
 

@@ -151,23 +151,13 @@ static struct anchors *anchors_of(const struct trust_store *store)
     return store ? store->anchors : NULL;
 }
 
-/* For a reader that makes something from what the anchors say. */
-static struct anchors *follow(struct node node, const struct trust_store *store)
-{
-    if (store && store->section)
-        node_follows(node, store->section);
-    return anchors_of(store);
-}
-
-struct anchors *node_anchors_or_system(struct node path)
-{
-    return follow(path, read_store(path, (struct node){.config = path.config}));
-}
-
 void scope_follow_anchors(struct node mapping, const char *key)
 {
-    if (node_present(node_get(mapping, key)))
-        follow(mapping, read_store(node_get(mapping, key), node_get(mapping, "crl")));
+    if (!node_present(node_get(mapping, key)))
+        return;
+    const struct trust_store *store = read_store(node_get(mapping, key), node_get(mapping, "crl"));
+    if (store && store->section)
+        node_follows(mapping, store->section);
 }
 
 struct anchors *scope_anchors(struct node mapping, const char *key)

@@ -10,16 +10,14 @@ enum {
     CA_FILES_MAX = 100 /* in one list */
 };
 
-/* From a file or a list of them; the system's if `path` is absent. A section that calls it is read
- * again when they are renewed, so that it keeps no connection that the old ones verified. */
-struct anchors *node_anchors_or_system(struct node path);
-
-/* As those two for the mapping's `key`, under the mapping's `crl`. Equal files give the same
- * anchors, here and above, so they are not to be changed. */
+/* From the file or the list of them in the mapping's `key`, under the mapping's `crl`. The second
+ * gives the system's if the key is absent. Equal files give the same anchors, so they are not to be
+ * changed. */
 struct anchors *scope_anchors(struct node mapping, const char *key);
 struct anchors *scope_anchors_or_system(struct node mapping, const char *key);
 
-/* Has the section be read again when the anchors of scope_anchors() are renewed. */
+/* Has the section be read again when the anchors of scope_anchors() are renewed, for a reader that
+ * makes something from what they say. */
 void scope_follow_anchors(struct node mapping, const char *key);
 
 /* Refuses a `crl` that bears on none of the mapping's trust stores, which may be NULL. */

@@ -11,7 +11,7 @@ static bool read_config(struct pki *pki, const char *yaml, struct error *error)
     assert_non_null(config);
     struct node root = config_root(config);
     struct credential *credential = node_credential(node_get(root, "cert"), node_get(root, "key"));
-    struct anchors *anchors = node_anchors_or_system(node_get(root, "ca"));
+    struct anchors *anchors = scope_anchors_or_system(root, "ca");
     bool ok = config_finish(config, error);
     assert_true(!ok || (credential && anchors));
     config_release(config);
