@@ -104,7 +104,7 @@ void put_check_title(struct buf *out, const struct row *check)
                row_text(check, 0));
 }
 
-enum style outcome_style(enum outcome outcome)
+static enum style outcome_style(enum outcome outcome)
 {
     return outcome == OUTCOME_AUDITED  ? STYLE_GOOD
            : outcome < OUTCOME_REFUSED ? STYLE_NOTICE

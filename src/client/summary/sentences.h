@@ -58,7 +58,6 @@ const char *party_title(const char *name);
 const char *standing_words(enum name_standing standing);
 const char *trust_words(struct span trust);
 void put_check_title(struct buf *out, const struct row *check);
-enum style outcome_style(enum outcome outcome);
 
 /* The name, and its standing unless that is verified. */
 void put_marked_name(struct buf *out, struct span name, enum name_standing standing);

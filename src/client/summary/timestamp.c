@@ -104,11 +104,11 @@ const char *timestamp_text(int64_t time, char text[TIMESTAMP_SIZE])
     return text;
 }
 
-const char *timestamp_readable(int64_t time, char text[TIMESTAMP_SIZE])
+/* As 2026-01-02 03:04:05. */
+static void timestamp_readable(int64_t time, char text[TIMESTAMP_SIZE])
 {
     text[strlen(timestamp_text(time, text)) - 1] = '\0';
     text[DATE_LEN] = ' ';
-    return text;
 }
 
 const char *period_text(int64_t first, int64_t last, char text[PERIOD_SIZE])

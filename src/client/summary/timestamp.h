@@ -13,9 +13,8 @@ enum {
     TIMESTAMP_SIZE = 32
 };
 
-/* Both return `text`. */
-const char *timestamp_text(int64_t time, char text[TIMESTAMP_SIZE]);     /* 2026-01-02T03:04:05Z */
-const char *timestamp_readable(int64_t time, char text[TIMESTAMP_SIZE]); /* 2026-01-02 03:04:05 */
+/* As 2026-01-02T03:04:05Z. Returns `text`. */
+const char *timestamp_text(int64_t time, char text[TIMESTAMP_SIZE]);
 
 /* From the first to the last, as short as it can be said. Returns `text`. */
 enum {
