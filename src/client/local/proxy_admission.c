@@ -4,12 +4,6 @@ enum {
     QUOTE_MAX = 100
 };
 
-static bool is_wildcard(const union address *address)
-{
-    return address->any.sa_family == AF_INET ? address->v4.sin_addr.s_addr == INADDR_ANY
-                                             : IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
-}
-
 /* The port does not count: forwarding one, as into a container, changes it. */
 static bool is_ours(struct span authority, const union address *listener, const char *origin,
                     bool any_address)
@@ -42,7 +36,8 @@ unsigned admission_refusal(const union address *listener, const char *origin,
         error_set(error, CHECK_ROUTE, "this proxy takes no CONNECT; send it plain HTTP requests");
         return 501;
     }
-    if (head->authority.len && !is_ours(head->authority, listener, origin, is_wildcard(listener))) {
+    if (head->authority.len &&
+        !is_ours(head->authority, listener, origin, address_is_wildcard(listener))) {
         error_set(error, CHECK_ROUTE,
                   "Host names %.*s, which is not this listener, localhost or the origin",
                   SPAN_ARGS(span_first(head->authority, QUOTE_MAX)));

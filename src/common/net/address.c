@@ -39,6 +39,12 @@ uint16_t address_port(const union address *address)
     return ntohs(address->any.sa_family == AF_INET ? address->v4.sin_port : address->v6.sin6_port);
 }
 
+bool address_is_wildcard(const union address *address)
+{
+    return address->any.sa_family == AF_INET ? address->v4.sin_addr.s_addr == INADDR_ANY
+                                             : IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
+}
+
 bool address_same_host(const union address *a, const union address *b)
 {
     if (a->any.sa_family != b->any.sa_family)

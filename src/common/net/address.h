@@ -28,6 +28,7 @@ void address_unmap(union address *address);
 
 socklen_t address_size(const union address *address);
 uint16_t address_port(const union address *address);
+bool address_is_wildcard(const union address *address); /* 0.0.0.0 or :: */
 bool address_same_host(const union address *a, const union address *b);
 bool address_equal(const union address *a, const union address *b);
 

@@ -160,12 +160,6 @@ void listener_close(struct listener *listener)
     close(listener->fd);
 }
 
-static bool is_wildcard(const union address *address)
-{
-    return address->any.sa_family == AF_INET ? address->v4.sin_addr.s_addr == INADDR_ANY
-                                             : IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
-}
-
 static bool is_local(const union address *address)
 {
     int family = address->any.sa_family;
@@ -194,9 +188,9 @@ bool listener_reached_by(const union address *bound, const union address *target
     if (to.any.sa_family != bound->any.sa_family || address_port(&to) != address_port(bound))
         return false;
     /* The kernel connects a wildcard to loopback. */
-    if (is_wildcard(&to) && to.any.sa_family == AF_INET)
+    if (address_is_wildcard(&to) && to.any.sa_family == AF_INET)
         to.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    else if (is_wildcard(&to))
+    else if (address_is_wildcard(&to))
         to.v6.sin6_addr = in6addr_loopback;
-    return is_wildcard(bound) ? is_local(&to) : address_equal(bound, &to);
+    return address_is_wildcard(bound) ? is_local(&to) : address_equal(bound, &to);
 }
