@@ -1,5 +1,5 @@
 /* Fails each allocation in turn. Nothing may crash or leak, succeed with a wrong result, or blame a
- * party. tests/e2e/test_memory.py does the same to the running programs. */
+ * party. tests/e2e/service/test_memory.py does the same to the running programs. */
 #include "common/channel/channel.h"
 #include "common/service/process/setup.h"
 #include "middlebox/routes.h"

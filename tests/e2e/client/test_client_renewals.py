@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 from certificates import as_client, public_key
 from connections import client_context, connect, handshake, read_to_end
+from field_pki import leaf_of
 from harness import BUILD, HELLO, ORIGIN, URL, free_port, program, wait_until
 from nesting import keys_of
 from operator_tools import events
-from renewals import crl, live, logging, parsed, put
+from renewals import crl, live, logging, put
 from socket_daemon import Daemon
 from socket_program import dial, failure, serve
 from tunnelling import Target, echo, forward, local, say
@@ -212,7 +213,7 @@ def test_a_listener_gets_its_lent_certificate_renewed(world):
     with Daemon(world, "--policy", put(world.file("policy"), rules(lend=lend))) as daemon:
         listener = world.spawn(0, *daemon.command(server), env=daemon.preloaded)
         listener.port = int(wait_until(listener.output.read_text, "the port"))
-        assert serial_shown() == parsed(cert).serial_number
+        assert serial_shown() == leaf_of(cert).serial_number
         with logging(daemon.listener, "reloaded"):
             live(world, renewed, cert)
-        assert serial_shown() == parsed(renewed).serial_number
+        assert serial_shown() == leaf_of(renewed).serial_number

@@ -13,7 +13,6 @@ from icap_peer import (
     CONTINUE,
     FORBIDDEN,
     FOUND,
-    IcapPeer,
     adapted,
     ask,
     guard,
@@ -25,12 +24,6 @@ from origins import field, gateway
 from refusals import assert_logged
 
 DIRECTIONS = ["request", "response"]
-
-
-@pytest.fixture
-def peer():
-    with IcapPeer() as peer:
-        yield peer
 
 
 # ---- OPTIONS ----

@@ -74,12 +74,6 @@ def rig(request, tmp_path_factory, authority):
         yield Rig(world, app, peer, request.param)
 
 
-@pytest.fixture
-def peer():
-    with IcapPeer() as peer:
-        yield peer
-
-
 def test_fields(rig):
     def edit(call):
         head = with_field(with_field(call.message, b"x-old", None), b"x-both", b"after")

@@ -31,12 +31,6 @@ BROKEN = b"ICAP/1.0 500 Server Error\r\n\r\n"
 
 
 @pytest.fixture
-def peer():
-    with IcapPeer() as peer:
-        yield peer
-
-
-@pytest.fixture
 def other():
     with IcapPeer() as peer:
         yield peer

@@ -13,15 +13,22 @@ import pytest
 from any_origin import LocalProxy
 from application import running_application
 from certificates import as_client, bundle, signed_again
-from connections import client_context, connect, handshake, http1_get, read_to_end, server_context
-from field_pki import certify, chained
+from connections import (
+    as_stock,
+    connect,
+    handshake,
+    http1_get,
+    read_to_end,
+    server_context,
+)
+from field_pki import certify, chained, leaf_of
 from harness import HELLO, ORIGIN, URL, in_background, wait_until
 from inspectors import asking, stock_client
 from middleboxes import site_keys
 from nesting import inside, keys_of, layer_cert, peeler
 from operator_tools import edit, events, reload
 from refusals import assert_logged
-from renewals import crl, from_now, live, logging, parsed, put
+from renewals import crl, from_now, live, logging, put
 from socket_daemon import Daemon
 from socket_program import CHAIN, KEY, TRUSTED, dial, failure, serve
 from tunnelling import Target, echo, forward, say
@@ -34,13 +41,7 @@ def short_lived(world, cert):
 
 
 def has_expired(cert):
-    return parsed(cert).not_valid_after < from_now(-1)
-
-
-def as_stock(world, cert):
-    context = client_context(world)
-    context.load_cert_chain(cert.pem, cert.key)
-    return context
+    return leaf_of(cert).not_valid_after < from_now(-1)
 
 
 def says(process, words):

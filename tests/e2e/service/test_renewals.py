@@ -10,22 +10,17 @@ from pathlib import Path
 
 import pytest
 from certificates import as_client, signed_again
-from connections import client_context, connect, handshake, http1_get, read_to_end
+from connections import as_stock, client_context, connect, handshake, http1_get, read_to_end
+from field_pki import leaf_of
 from harness import HELLO, ORIGIN, RELEASE_BUILD, wait_until
 from middleboxes import site_keys
 from nesting import inner_layers, inside, keys_of, peeler
 from operator_tools import Admin, events, reload
 from refusals import assert_logged
-from renewals import crl, from_now, live, logging, parsed, put, unopenable
+from renewals import crl, from_now, live, logging, put, unopenable
 from tunnelling import Target, echo, forward, say
 
 OTHER = "other.test"
-
-
-def as_stock(world, cert):
-    context = client_context(world)
-    context.load_cert_chain(cert.pem, cert.key)
-    return context
 
 
 def is_served(context, daemon, **options):
@@ -42,7 +37,7 @@ def serial_shown(world, daemon, name=ORIGIN):
 
 
 def await_certificate(world, daemon, cert, name=ORIGIN):
-    serial = parsed(cert).serial_number
+    serial = leaf_of(cert).serial_number
     wait_until(lambda: serial_shown(world, daemon, name) == serial, "the renewed certificate")
 
 
@@ -95,7 +90,7 @@ def test_a_list_from_the_near_future_is_taken_up_when_its_time_comes(world, kind
 
 def test_a_certificate_from_the_near_future_waits_and_an_expired_one_is_refused(world):
     cert = live(world, world.ca.server())
-    server, first = world.server(cert=cert), parsed(cert).serial_number
+    server, first = world.server(cert=cert), leaf_of(cert).serial_number
     with logging(server, "reload-failed", "expired on"):
         live(world, signed_again(world, cert, from_now(-90), from_now(-30)), cert)
     assert serial_shown(world, server) == first

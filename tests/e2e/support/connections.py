@@ -28,6 +28,13 @@ def client_context(world, alpn="http/1.1"):
     return context
 
 
+def as_stock(world, cert):
+    """The context of a stock client that shows this certificate."""
+    context = client_context(world)
+    context.load_cert_chain(cert.pem, cert.key)
+    return context
+
+
 def server_context(cert):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(cert.pem, cert.key)

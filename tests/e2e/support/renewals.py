@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
+from field_pki import leaf_of
 from harness import Cert, wait_until
 from operator_tools import events
 
@@ -20,17 +21,13 @@ def from_now(seconds):
     return now + datetime.timedelta(seconds=seconds)
 
 
-def parsed(cert):
-    return x509.load_pem_x509_certificate(cert.pem.read_bytes())
-
-
 def crl(ca, *revoked, starts=-60, ends=86400):
     """The bytes of a list, which the CA's own file does not learn of. Times count from now."""
     builder = x509.CertificateRevocationListBuilder(
-        parsed(ca).subject, from_now(starts), from_now(ends)
+        leaf_of(ca).subject, from_now(starts), from_now(ends)
     ).add_extension(x509.CRLNumber(next(_numbers)), False)
     for cert in revoked:
-        entry = x509.RevokedCertificateBuilder(parsed(cert).serial_number, from_now(-60))
+        entry = x509.RevokedCertificateBuilder(leaf_of(cert).serial_number, from_now(-60))
         builder = builder.add_revoked_certificate(entry.build())
     key = serialization.load_pem_private_key(ca.key.read_bytes(), None)
     return builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
