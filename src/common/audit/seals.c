@@ -5,6 +5,10 @@
 
 #include "common/base/head.h"
 
+/* These are sealed with their body. A hash in the clear would let a middlebox test guesses. */
+static const char *const body_fields[] = {"content-length", "content-digest", "content-md5",
+                                          "repr-digest", "digest"};
+
 static bool split(struct span text, struct sealed_part *part)
 {
     for (part->direction = 0; part->direction <= DIRECTION_RESPONSE; part->direction++) {
@@ -69,6 +73,17 @@ bool seals_are_well_formed(struct span list)
     return reader_done(&reader);
 }
 
+/* The fields that a part seals. Each name has a terminator. */
+static size_t name_count(const struct sealed_part *part)
+{
+    return part->field.len ? 1 : COUNT_OF(body_fields);
+}
+
+static struct span name_at(const struct sealed_part *part, size_t index)
+{
+    return part->field.len ? part->field : span_text(body_fields[index]);
+}
+
 struct seals *seals_parse(struct span list)
 {
     size_t count = 0;
@@ -88,8 +103,8 @@ struct seals *seals_parse(struct span list)
         if (split(span_of(text, len), part)) {
             seals->any[part->direction] = true;
             seals->body[part->direction] |= !part->field.len;
-            seals->marks[part->direction] |=
-                field_mark(part->field.len ? part->field : span_text("content-length"));
+            for (size_t i = 0; i < name_count(part); i++)
+                seals->marks[part->direction] |= field_mark(name_at(part, i));
         }
         text += len + 1;
     }
@@ -121,18 +136,19 @@ bool seals_hide_field(const struct seals *seals, enum direction direction, struc
 {
     for (size_t i = 0; seals && i < seals->count; i++) {
         const struct sealed_part *part = &seals->parts[i];
-        if (part->direction == direction &&
-            (part->field.len ? span_equal(name, part->field) : span_is(name, "content-length")))
-            return true;
+        for (size_t k = 0; part->direction == direction && k < name_count(part); k++)
+            if (span_equal(name, name_at(part, k)))
+                return true;
     }
     return false;
 }
 
 static bool is_like(const struct sealed_part *part, struct span name)
 {
-    return !span_starts(name, ":") &&
-           field_name_resembles(name, part->field.len ? (const char *)part->field.data
-                                                      : "content-length");
+    for (size_t i = 0; !span_starts(name, ":") && i < name_count(part); i++)
+        if (field_name_resembles(name, (const char *)name_at(part, i).data))
+            return true;
+    return false;
 }
 
 const struct sealed_part *seals_find_like(const struct seals *seals, enum direction direction,

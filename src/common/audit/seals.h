@@ -53,7 +53,7 @@ static inline bool seals_hide_body(const struct seals *seals, enum direction dir
     return seals && seals->body[direction];
 }
 
-/* Whether a field travels sealed: it is listed, or is the length of a sealed body. */
+/* Whether a field travels sealed: it is listed, or is the length or a hash of a sealed body. */
 bool seals_hide_field(const struct seals *seals, enum direction direction, struct span name);
 
 /* The listed field that is called `name` or could be taken for it; else NULL. */
@@ -61,6 +61,6 @@ const struct sealed_part *seals_find_like(const struct seals *seals, enum direct
                                           struct span name);
 
 /* The part that keeps a middlebox from adding or changing a field, or NULL if none does. A field's
- * own and its look-alike's do, a body does for its length, and any for a request's pseudo-field. */
+ * own and its look-alike's do, a body does for its fields, and any for a request's pseudo-field. */
 const struct sealed_part *seals_guard_field(const struct seals *seals, enum direction direction,
                                             struct span name);

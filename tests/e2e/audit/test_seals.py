@@ -73,6 +73,16 @@ def test_interim_heads_and_trailers_are_sealed(world, app):
     assert b"s3cret" not in recorded
 
 
+@pytest.mark.parametrize("seal", ["request-body", "response-body"])
+def test_the_hashes_of_a_body_are_sealed_with_it(world, app, seal):
+    names = ["content-digest", "content-md5", "repr-digest", "digest"]
+    spy = cheat(world, sealing(world, app, seal), "eavesdrop")
+    options = [word for name in names for word in ("-H", f"{name}: h4sh-of-{name}")]
+    assert world.fetch(spy, "/", *LOGIN, *options).out == PAGE
+    assert [app.seen[0].values(name) for name in names] == [[f"h4sh-of-{name}"] for name in names]
+    assert spy.output.read_bytes().count(b"h4sh") == (0 if seal == "request-body" else len(names))
+
+
 def test_repeated_fields_keep_their_order(world, app):
     waf = world.middlebox(sealing(world, app, ["request-header:x-key"]))
     values = ["b", "a", "", "c" * 3000]
