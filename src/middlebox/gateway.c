@@ -6,6 +6,7 @@
 #include "common/connect/pool.h"
 #include "common/connect/stock.h"
 #include "common/service/connection/authority.h"
+#include "common/service/connection/proxy_answer.h"
 #include "middlebox/trust.h"
 
 struct gateway {
@@ -90,6 +91,9 @@ static bool check_authority(struct middlebox_connection *connection, struct requ
 static bool open_pool(struct middlebox_connection *connection, struct gateway *gateway)
 {
     gateway->policy = policy_of(connection, connection->route->next_tls);
+    gateway->policy.must_seal = connection->route->must_seal.parts;
+    gateway->policy.must_seal_count = connection->route->must_seal.count;
+    gateway->policy.require_audit = connection->route->must_seal.count;
     gateway->onward = onward_of(connection, gateway);
     if (is_gateway(connection)) {
         gateway->policy.credential = connection->middlebox->credential;
@@ -113,7 +117,12 @@ static enum io open_onward(struct forwarder *forwarder, struct request *request,
         (*answer = pool_exchange(gateway->pool))) {
         pool_exchange_declare(*answer, &request->own);
         pool_exchange_set_client(*answer, &inbound->client);
-        *answer = filter_responses(inbound, request, *answer);
+        /* A stock client asks a site at another origin without the secrets of this one. */
+        struct answer_rules rules = {.leaves_origin = true, .one_origin = true, .is_gateway = true};
+        if (!gateway->onward.stock_only)
+            *answer = proxy_answer(*answer, rules);
+        if (*answer)
+            *answer = filter_responses(inbound, request, *answer);
     }
     if (*answer)
         return IO_OK;

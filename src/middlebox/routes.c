@@ -66,6 +66,18 @@ static void read_pooling(struct node node, struct route *route)
         node_fail_named(key, "next-pool needs TLS 1.3, which next-tls does not allow");
 }
 
+static void read_seals(struct node node, struct route *route, const struct grant *grant)
+{
+    static const char *const ways[] = {"accept", "refuse", NULL};
+    route->sealed = node_choice(node_get(node, "sealed"), ways, SEALED_BY_FILTERS);
+    struct node required = node_get(node, "require-sealed");
+    route->must_seal = node_sealed_parts(required);
+    if (route->must_seal.count && !((route->site || route->awaited) && grant_allows_gateway(grant)))
+        node_fail_named(required,
+                        "require-sealed is for the stock clients of a gateway, so it needs "
+                        "a site-cert and the permission gateway");
+}
+
 static void read_terminating(struct node node, struct route *route)
 {
     const struct middlebox *middlebox = route->middlebox;
@@ -79,9 +91,8 @@ static void read_terminating(struct node node, struct route *route)
     struct filter_scope scope = {credential->identity->grant, route->label.in_metrics,
                                  route->entry->routes->spool};
     route->filters = filters_read(node_get(node, "filters"), &scope);
-    static const char *const ways[] = {"accept", "refuse", NULL};
-    route->sealed = node_choice(node_get(node, "sealed"), ways, SEALED_BY_FILTERS);
     read_stock_clients(node, route);
+    read_seals(node, route, scope.grant);
 }
 
 static void read_peeling(struct node node, const struct credential *credential, struct route *route)
@@ -123,6 +134,7 @@ static void refuse_idle_keys(struct node node, enum mode mode)
         {"origin-ca", TERMINATE},
         {"filters", TERMINATE},
         {"sealed", TERMINATE},
+        {"require-sealed", TERMINATE},
         {"middlebox-ca", TERMINATE},
         {"site-cert", TERMINATE},
         {"site-key", TERMINATE},

@@ -3,6 +3,7 @@
 
 #include "common/audit/policy.h"
 #include "common/config/section.h"
+#include "common/schema/seals.h"
 #include "common/service/connection/router.h"
 #include "common/tls/context.h"
 #include "middlebox/filters.h"
@@ -40,6 +41,7 @@ struct route {
     struct anchors *origin_anchors, *middlebox_anchors;
     const struct filters *filters;
     enum sealed_way sealed;
+    struct sealed_parts must_seal; /* on the channels that it opens for stock clients */
     const struct credential *site; /* for stock clients, with `site_tls`; may be NULL */
     struct tls_context *site_tls;
     const char *awaited; /* while its site-cert does not exist yet: a sentence that says so */

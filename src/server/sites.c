@@ -2,11 +2,11 @@
 
 #include "common/schema/certificates.h"
 #include "common/schema/layers.h"
+#include "common/schema/seals.h"
 #include "common/schema/tls.h"
 #include "common/service/first_certificate.h"
 #include "common/tls/layers/diversity.h"
 #include "server/endorse.h"
-#include "server/seal.h"
 
 static void read_required(struct node list, struct audit_policy *policy)
 {
@@ -35,7 +35,7 @@ static void read_policy(struct node node, struct audit_policy *policy)
     policy->accept_vouched =
         node_choice(node_get(node, "unknown-middleboxes"), unknown, !policy->required_count);
     policy->require_current = node_bool(node_get(node, "require-current"), false);
-    policy->seals = seal_read(node_get(node, "seal"));
+    policy->seals = node_sealed_parts(node_get(node, "seal")).list;
     policy->allow_partial = true;
     policy->takes_pooled = true;
     client_policy_read(node, &policy->clients);

@@ -53,16 +53,6 @@ bool redirects_plan(struct redirects *redirects, const struct options *options,
     return fail_within(error, "cannot follow the redirect");
 }
 
-const char *redirect_objection(struct span method, const struct url *from, const struct url *to,
-                               const struct options *options)
-{
-    if (!span_is(method, "GET") && !span_is(method, "HEAD"))
-        return "a middlebox's redirect is followed only for GET and HEAD";
-    if (!options->follow_middlebox && !span_equal(to->authority, from->authority))
-        return "a middlebox's redirect to another origin is followed only with --follow-middlebox";
-    return NULL;
-}
-
 void redirects_follow(struct redirects *redirects, unsigned status)
 {
     url_clear(&redirects->current);

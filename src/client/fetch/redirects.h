@@ -29,10 +29,6 @@ struct span redirect_location(const struct options *options, unsigned status, st
 MUST_CHECK bool redirects_plan(struct redirects *redirects, const struct options *options,
                                struct span location, struct error *error);
 
-/* For a redirect that is a middlebox's: why it is not followed, or NULL. */
-const char *redirect_objection(struct span method, const struct url *from, const struct url *to,
-                               const struct options *options);
-
 void redirects_follow(struct redirects *redirects, unsigned status);
 
 /* Goes back to `first`. */

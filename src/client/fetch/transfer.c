@@ -10,6 +10,7 @@
 #include "client/fetch/resume.h"
 #include "client/fetch/retry.h"
 #include "client/ui/blocking.h"
+#include "common/service/connection/proxy_answer.h"
 
 enum {
     DISCARD_MAX = 1024 * 1024 /* of a body that is not wanted, read to keep the connection */
@@ -232,7 +233,7 @@ static const char *objection_of(const struct transfer *transfer)
 {
     const struct redirects *redirects = &transfer->redirects;
     return redirect_objection(span_text(method_of(transfer)), redirects_url(redirects),
-                              &redirects->next, transfer->options);
+                              &redirects->next, transfer->options->follow_middlebox);
 }
 
 /* A middlebox's answer is never the content that was asked for, nor the rest of it. And no error's

@@ -1,8 +1,8 @@
 /* Requests for a connection's origin: inside the program's TLS, or that TLS itself, unopened. */
 #include "client/intercept/connection.h"
 #include "client/intercept/origins.h"
-#include "client/local/proxy_answer.h"
 #include "client/local/proxy_refusal.h"
+#include "common/service/connection/proxy_answer.h"
 
 static struct local *local_for(struct forwarder *forwarder)
 {
@@ -85,7 +85,8 @@ static enum io open_origin(struct forwarder *forwarder, struct request *request,
                                   : NULL;
     if (!pooled)
         return IO_FAILED;
-    *answer = proxy_answer(pooled, options);
+    *answer =
+        proxy_answer(pooled, (struct answer_rules){.leaves_origin = options->follow_middlebox});
     pool_exchange_set_client(*answer, pool_client_of(request->exchange));
     return *answer ? IO_OK : fail_io_memory(error);
 }

@@ -4,13 +4,13 @@
 #include "client/local/commands.h"
 #include "client/local/local.h"
 #include "client/local/proxy_admission.h"
-#include "client/local/proxy_answer.h"
 #include "client/local/proxy_names.h"
 #include "client/local/proxy_refusal.h"
 #include "common/connect/pool_client.h"
 #include "common/http/h1/http1.h"
 #include "common/http/h2/http2.h"
 #include "common/http/intermediary.h"
+#include "common/service/connection/proxy_answer.h"
 
 /* No HTTP/1.1 request starts so (RFC 9113 section 3.4). */
 static const char http2_preface[] = "PRI * HTTP/2.0\r\n";
@@ -59,8 +59,10 @@ static enum io open_origin(struct forwarder *forwarder, struct request *request,
     enum io result = rewrite_request(local, request, &names, error);
     if (result != IO_OK)
         return result;
-    *answer = proxy_names_inward(proxy_answer(pool_exchange(local->pool), local->options),
-                                 request->kind, &names);
+    struct answer_rules rules = {.leaves_origin = local->options->follow_middlebox,
+                                 .one_origin = true};
+    *answer =
+        proxy_names_inward(proxy_answer(pool_exchange(local->pool), rules), request->kind, &names);
     pool_exchange_set_client(*answer, pool_client_of(request->exchange));
     return *answer ? IO_OK : fail_io_memory(error);
 }

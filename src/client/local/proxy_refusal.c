@@ -1,7 +1,7 @@
 #include "client/local/proxy_refusal.h"
 
-#include "client/local/proxy_answer.h"
 #include "client/summary/render.h"
+#include "common/service/connection/proxy_answer.h"
 
 bool request_wants_page(struct span fields)
 {

@@ -1,8 +1,8 @@
-#include "client/local/proxy_answer.h"
+#include "common/service/connection/proxy_answer.h"
 
 #include <stdlib.h>
 
-#include "client/fetch/redirects.h"
+#include "common/base/head.h"
 #include "common/report/report.h"
 #include "common/service/connection/claims.h"
 
@@ -15,7 +15,7 @@ enum answer_origin {
 
 struct proxy_answer {
     struct exchange exchange;
-    const struct options *options;
+    struct answer_rules rules;
     enum request_kind kind;
     struct buf request; /* its method, a space, its URL and a NUL */
     enum answer_origin origin;
@@ -76,6 +76,16 @@ static bool passes(enum answer_origin origin, struct span name)
     return !is_ours_to_write(name) && !span_is(name, "alt-svc");
 }
 
+const char *redirect_objection(struct span method, const struct url *from, const struct url *to,
+                               bool leaves_origin)
+{
+    if (!span_is(method, "GET") && !span_is(method, "HEAD"))
+        return "a middlebox's redirect is followed only for GET and HEAD";
+    if (!leaves_origin && !span_equal(to->authority, from->authority))
+        return "a middlebox's redirect to another origin is followed only with --follow-middlebox";
+    return NULL;
+}
+
 /* The program gets the URL that was judged, so that it cannot read the reference otherwise. */
 static bool add_location(struct proxy_answer *self, unsigned status, struct span fields,
                          struct error *error)
@@ -85,12 +95,13 @@ static bool add_location(struct proxy_answer *self, unsigned status, struct span
         return fail(error, CHECK_RECORD_SOURCE,
                     "a program would take that for the origin's content");
     /* With one origin, a login whose redirect is rewritten has to keep working. GET follows it. */
-    if (self->origin == REDIRECTED && self->options->urls.count && status >= 301 && status <= 303)
+    if (self->origin == REDIRECTED && self->rules.one_origin && status >= 301 && status <= 303)
         method = span_text("GET");
     struct url from = {0}, to = {0};
     bool ok = url_parse((const char *)target.data, &from, error) &&
               url_resolve(&from, reference, &to, error);
-    const char *objection = ok ? redirect_objection(method, &from, &to, self->options) : NULL;
+    const char *objection =
+        ok ? redirect_objection(method, &from, &to, self->rules.leaves_origin) : NULL;
     if (objection)
         ok = fail(error, CHECK_RECORD_SOURCE, "%s", objection);
     span_split(&reference, '#');
@@ -133,8 +144,11 @@ static bool rewrite(struct proxy_answer *self, struct part *part, struct error *
     struct report report = {.status = final_status_of(part, self->kind)};
     if (report.status) {
         report_describe(&report, &self->exchange);
-        self->origin = origin_of(&report);
+        if (!self->rules.is_gateway || (report.path && report.path->seals))
+            self->origin = origin_of(&report);
     }
+    if (self->rules.is_gateway && self->origin == FROM_SERVER)
+        return true;
     struct reader reader = reader_of(part->payload);
     for (struct field field; fields_next(&reader, &field);)
         if (passes(self->origin, field.name) &&
@@ -142,7 +156,7 @@ static bool rewrite(struct proxy_answer *self, struct part *part, struct error *
             fields_add(&self->fields, field.name, field.value);
     if (report.status && self->origin && !finish_answer(self, &report, part->payload, error))
         return false;
-    if (report.status)
+    if (report.status && !self->rules.is_gateway)
         add_verdict(&self->fields, &report);
     part->payload = buf_span(&self->fields);
     if (part->type == PART_TRAILERS && !part->payload.len)
@@ -193,7 +207,7 @@ static void answer_close(struct exchange *exchange, const struct error *why)
     free(self);
 }
 
-struct exchange *proxy_answer(struct exchange *answer, const struct options *options)
+struct exchange *proxy_answer(struct exchange *answer, struct answer_rules rules)
 {
     static const struct exchange_ops ops = {answer_read, answer_write, exchange_room_lower,
                                             answer_close, .pause = exchange_pause_lower};
@@ -202,6 +216,6 @@ struct exchange *proxy_answer(struct exchange *answer, const struct options *opt
         exchange_close(answer, NULL);
         return NULL;
     }
-    *self = (struct proxy_answer){.exchange = {.ops = &ops, .lower = answer}, .options = options};
+    *self = (struct proxy_answer){.exchange = {.ops = &ops, .lower = answer}, .rules = rules};
     return &self->exchange;
 }
