@@ -81,8 +81,9 @@ class Reader:
     def copy(self, folder):
         for source in folder.iterdir():
             text = source.read_text()
-            if source.suffix == ".yaml":
+            if source.suffix in (".yaml", ".conf"):
                 text = self.with_free_ports(text)
+            if source.suffix == ".yaml":
                 for old, new in self.edits.items():
                     assert old in text
                     text = text.replace(old, new)

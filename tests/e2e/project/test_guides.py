@@ -19,7 +19,6 @@ WITH_A_TEST_BELOW = {
     "run-a-django-site.md",  # in test_django_site.py
     "run-a-firewall.md",
     "scan-downloads.md",
-    "seal-secrets.md",
 }
 
 
@@ -51,8 +50,6 @@ def test_a_guide_that_is_wrong_or_untested_fails(reader, tmp_path, block):
 
 
 def test_an_edge_firewall_before_an_api(world, reader):
-    reply = re.search(r"`(return 200 .*;)`", (GUIDES / "protect-a-site.md").read_text())[1]
-    world.nginx(f"listen {reader.address(8080)}; location / {{ {reply} }}")
     reader.follow("protect-a-site.md")
     edge, server = reader.address(8443), reader.address(9443)
     ca, api = world.folder / "ca.pem", "api.example.com"
@@ -73,12 +70,6 @@ def test_an_edge_firewall_before_an_api(world, reader):
         "x-forwarded-for",
         "server",
     }
-
-
-def test_a_firewall_that_cannot_read_the_password(world, reader):
-    reply = re.search(r"`(return 200 .*;)`", (GUIDES / "seal-secrets.md").read_text())[1]
-    world.nginx(f"listen {reader.address(8080)}; location / {{ {reply} }}")
-    reader.follow("seal-secrets.md")
 
 
 def test_egress_inspection_with_a_site_passed_through(world, reader):
@@ -134,33 +125,24 @@ def test_an_office_without_ssl_bump(world, reader):
 
 
 def test_a_firewall_with_the_core_rule_set(world, reader):
-    reply = re.search(r"`(return 200 .*;)`", (GUIDES / "run-a-firewall.md").read_text())[1]
-    application = world.nginx(f"listen {reader.address(8080)}; location / {{ {reply} }}")
     reader.follow("run-a-firewall.md")
     ca, shop = world.folder / "ca.pem", "shop.example.com"
     around = world.curl(reader.address(9443), "/login", "--cacert", ca, origin=shop)
     assert around.code == 35
 
     def requests():
-        return re.findall(r'"(\w+ /\w*) HTTP', application.output.read_text())
+        return re.findall(r'"(\w+ /\w*) HTTP', (world.folder / "app.log").read_text())
 
     assert wait_until(requests, "nginx's log") == ["POST /login"]
 
 
-def test_a_proxy_that_scans_downloads(world, reader, monkeypatch):
+def test_a_proxy_that_scans_downloads(world, reader):
     marker = re.search(r"the text `(.+?)`", (GUIDES / "scan-downloads.md").read_text())[1]
     # Past the 5 MB at which c-icap would by default stop scanning.
     (world.www / "marked.txt").write_text("Some text.\n" * 500_000 + marker)
     site = world.nginx(cert=world.ca.server("files.example"))
     reader.edits = {"next: $sni": f"next: {site}"}
     reader.environment["SSL_CERT_FILE"] = str(world.ca.pem)
-
-    def copy_with_a_free_port(folder, copy=reader.copy):
-        copy(folder)
-        settings = world.folder / "c-icap.conf"
-        settings.write_text(reader.with_free_ports(settings.read_text()))
-
-    monkeypatch.setattr(reader, "copy", copy_with_a_free_port)
     reader.follow("scan-downloads.md")
     assert (world.folder / "hello.txt").read_bytes() == HELLO
     assert not (world.folder / "marked.txt").exists()
