@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.19)
-project(hopseal VERSION 0.1.0 LANGUAGES C)
+project(hopseal VERSION 0.2.0 LANGUAGES C)
 
 option(HOPSEAL_TESTS "Build the unit tests and the test programs" OFF)
 option(HOPSEAL_FUZZ "With the tests, link the libFuzzer targets; needs clang" OFF)
