@@ -92,6 +92,10 @@ static bool fail_lacking(struct pass *pass, const char *dashes, struct span type
     const struct command *command = pass->options->command;
     pass->wants_curl = !option->advice && command->takes & TAKES_FETCH;
     const char *advice = command->takes & TAKES_CONNECTION ? option->advice : NULL;
+    /* The daemons' -c names their configuration. */
+    if (pass->wants_curl && span_is(typed, "c"))
+        advice = "has no equivalent, and a configuration is --config FILE here. For a cookie jar, "
+                 "curl itself can be audited:";
     if (advice || pass->wants_curl)
         return fail(error, CHECK_CONFIG, "curl's %s%.*s %s", dashes, SPAN_ARGS(typed),
                     advice ? advice : "has no equivalent, but curl itself can be audited:");

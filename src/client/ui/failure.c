@@ -80,6 +80,9 @@ static const char *advice(const struct error *error, const struct options *optio
         return NULL;
     if (error->check == CHECK_MIDDLEBOX_CERTIFICATE && !options->connect.middlebox_cas.count)
         return "if you expect this middlebox, give its CA with --middlebox-ca FILE";
+    /* The verdict plain has no suspect. */
+    if (error->check == CHECK_VERDICT && error->suspects && !options->connect.allow_partial)
+        return "to take a gateway's word for the server, add --allow-partial";
     if (error->check == CHECK_ORIGIN_CERTIFICATE && !options->connect.cacerts.count)
         return options->connect.bundle
                    ? "the anchors in CURL_CA_BUNDLE were used; give a private CA with --cacert FILE"

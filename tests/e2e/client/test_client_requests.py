@@ -189,6 +189,7 @@ def test_an_option_that_only_curl_has_leads_to_a_line_that_works(site):
     arguments = ["-sF", "it's=$HOME", "-uann:secret"]
     result = world.fetch(server, "/?a&b", *arguments)
     assert_exit(result, 2, "curl's -F has no equivalent")
+    assert_exit(world.client("-c", "client.yaml", "https://origin.test/"), 2, "--config FILE")
     env = {**os.environ, "PATH": f"{program('client').parent}:{os.environ['PATH']}"}
     done = run("sh", "-c", result.err.splitlines()[1], env=env)
     assert (done.returncode, done.stderr, app.seen[-1].path) == (0, b"", "/?a&b")

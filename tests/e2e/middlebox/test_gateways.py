@@ -110,6 +110,8 @@ def test_our_client_through_a_gateway(world, http2):
     first = world.middlebox(gateway)
     refused = world.fetch(first)
     assert (refused.code, refused.out, refused.error["check"]) == (120, b"", "verdict")
+    assert "add --allow-partial" in refused.err
+    assert "--allow-partial" not in world.fetch(world.nginx(), "/", "--require-audit").err
 
     result = world.fetch(first, "/hello.txt", "--allow-partial", f"https://{ORIGIN}/hello.txt")
     assert (result.code, result.out, result.report["verdict"]) == (0, REDACTED * 2, "partial")
