@@ -17,6 +17,13 @@ def origin(lab: Lab, host: Host = LOOPBACK, cores: Sequence[int] = (), extra: st
     return _start(lab, _http(lab, address, "", files), address, cores)
 
 
+def application(lab: Lab) -> Daemon:
+    """Serves the lab's files without TLS, as a site's backend."""
+    address = lab.address(LOOPBACK)
+    files = f"listen {address}; root www; open_file_cache max=100;"
+    return _start(lab, _http(lab, lab.address(LOOPBACK), "", files), address, ())
+
+
 def early_origin(lab: Lab, host: Host) -> Daemon:
     """Serves the lab's files on TLS 1.2 and 1.3, with early data."""
     address, (cert, key) = lab.address(host), lab.origin_keys()

@@ -84,6 +84,11 @@ static struct span name_at(const struct sealed_part *part, size_t index)
     return part->field.len ? part->field : span_text(body_fields[index]);
 }
 
+static uint64_t length_bit(struct span name)
+{
+    return UINT64_C(1) << name.len % 64;
+}
+
 struct seals *seals_parse(struct span list)
 {
     size_t count = 0;
@@ -103,8 +108,10 @@ struct seals *seals_parse(struct span list)
         if (split(span_of(text, len), part)) {
             seals->any[part->direction] = true;
             seals->body[part->direction] |= !part->field.len;
-            for (size_t i = 0; i < name_count(part); i++)
+            for (size_t i = 0; i < name_count(part); i++) {
                 seals->marks[part->direction] |= field_mark(name_at(part, i));
+                seals->lengths[part->direction] |= length_bit(name_at(part, i));
+            }
         }
         text += len + 1;
     }
@@ -134,7 +141,9 @@ bool seals_have(const struct seals *seals, const char *part)
 
 bool seals_hide_field(const struct seals *seals, enum direction direction, struct span name)
 {
-    for (size_t i = 0; seals && i < seals->count; i++) {
+    if (!seals || !(seals->lengths[direction] & length_bit(name)))
+        return false;
+    for (size_t i = 0; i < seals->count; i++) {
         const struct sealed_part *part = &seals->parts[i];
         for (size_t k = 0; part->direction == direction && k < name_count(part); k++)
             if (span_equal(name, name_at(part, k)))

@@ -26,6 +26,7 @@ struct seals {
     unsigned references;  /* on one thread */
     bool any[2], body[2]; /* by direction */
     uint64_t marks[2];    /* field_mark() of every sealed field */
+    uint64_t lengths[2];  /* a bit for the length of each one's name, to pass over most others */
     size_t count;
     struct sealed_part parts[];
 };

@@ -142,7 +142,8 @@ static enum io channel_read(struct exchange *exchange, struct part *part)
             return io;
     }
     *part = self->release.parts[self->released++];
-    part->never_indexed = self->never_indexed_in;
+    part->never_indexed =
+        self->never_indexed_in | sealed_marks(self->channel, self->verifier.sequence.direction);
     return IO_OK;
 }
 
@@ -213,9 +214,8 @@ struct exchange *channel_exchange_new(struct channel *channel, struct exchange *
         self->sent.direction = opened ? DIRECTION_REQUEST : DIRECTION_RESPONSE;
         self->declarer.direction = self->sent.direction;
         self->sent.origin = channel->path->origin;
-        /* The marks travel in the clear. One that came and went would tell of a sealed field. */
-        if (channel->path->seals)
-            self->never_indexed_out = channel->path->seals->marks[self->sent.direction];
+        if (seals_hide_body(channel->path->seals, self->sent.direction))
+            stream->largest = PART_MAX - SEAL_TAG_SIZE;
     } else if (!opened) {
         list_append(&channel->held, &self->held_link);
     }

@@ -81,6 +81,14 @@ static inline bool at_server(const struct channel_exchange *self)
     return at_end(self->channel) && self->channel->side == SIDE_SERVER;
 }
 
+/* The marks travel in the clear, where one would tell of a sealed field. So an end sends none of
+ * these bits, and takes them all as set. */
+static inline uint64_t sealed_marks(const struct channel *channel, enum direction direction)
+{
+    const struct seals *seals = channel->path->seals;
+    return seals && at_end(channel) ? seals->marks[direction] : 0;
+}
+
 static inline uint64_t never_indexed_of(struct span head)
 {
     uint64_t marks;

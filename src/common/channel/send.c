@@ -245,7 +245,8 @@ static bool send_as_middlebox(struct channel_exchange *self, const struct part *
 
 bool channel_send(struct channel_exchange *self, const struct part *given, struct error *error)
 {
-    self->never_indexed_out |= given->never_indexed;
+    self->never_indexed_out |=
+        given->never_indexed & ~sealed_marks(self->channel, self->sent.direction);
     if (!at_end(self->channel))
         return send_as_middlebox(self, given, error);
     if (!self->withdrawal.active && !upgrade_has_body(given))

@@ -20,6 +20,7 @@ struct exchange {
     /* On the lowest exchange, and 0 for any size: how many bytes it could pass on at once when it
      * last had room, and how many its owner wants in a part. */
     size_t space, wanted;
+    size_t largest;  /* on the lowest too, or 0: a larger part would have to be split */
     size_t gathered; /* on the lowest too: what was read from it toward an unfinished record */
 };
 

@@ -16,7 +16,9 @@ static struct exchange *lowest(struct exchange *exchange)
 
 void exchange_pace(struct exchange *source, struct exchange *sink)
 {
-    size_t space = lowest(sink)->space;
+    size_t space = lowest(sink)->space, largest = lowest(sink)->largest;
+    if (largest && (!space || space > largest))
+        space = largest;
     if (budget_stage() >= BUDGET_TIGHT && (!space || space > WANTED_TIGHT))
         space = WANTED_TIGHT;
     lowest(source)->wanted = space && space < WANTED_LEAST ? WANTED_LEAST : space;

@@ -98,6 +98,15 @@ def test_a_seal_that_outgrows_the_head_is_refused_with_its_cause(world, app):
     assert app.seen == []
 
 
+@pytest.mark.parametrize("seal", ["request-header:authorization", "request-body"])
+def test_no_mark_tells_of_a_sealed_field(world, app, seal):
+    """Over HTTP/2, curl sends authorization as never indexed."""
+    spy = cheat(world, sealing(world, app, seal), "eavesdrop")
+    assert world.curl(gateway(world, spy), "/", "--http2", "-u", "ann:secret").out == PAGE
+    requests = spy.output.read_bytes().partition(b":status")[0]
+    assert (b"hopseal-never-indexed" in requests) == (seal == "request-body")
+
+
 def test_a_clients_own_field_of_that_name_goes_nowhere(world, app):
     for seal in ([], ALL):
         result = world.fetch(sealing(world, app, seal), "/", *LOGIN, "-H", "hopseal-sealed: AAAA")

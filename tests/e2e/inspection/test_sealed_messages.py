@@ -2,7 +2,7 @@
 
 import pytest
 from firewall import CORE_RULE_SET, modsecurity, rule_ids
-from icap_peer import IcapPeer, icap, with_field
+from icap_peer import icap, with_field
 from inspectors import asking, inspections, outcome, running_scanner, upload
 from middleboxes import site_keys
 from refusals import assert_logged
@@ -19,12 +19,6 @@ DIRECTIONS = pytest.mark.parametrize("direction", ["request", "response"])
 def scanner():
     with running_scanner() as scanner:
         yield scanner
-
-
-@pytest.fixture
-def peer():
-    with IcapPeer() as peer:
-        yield peer
 
 
 def accepting(world, app, *filters, seal=ALL):

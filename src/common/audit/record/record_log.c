@@ -2,7 +2,7 @@
 
 #include <openssl/crypto.h>
 
-uint32_t log_senders(const struct log_checker *checker)
+static uint32_t log_senders(const struct log_checker *checker)
 {
     size_t receiver = checker->direction == DIRECTION_RESPONSE ? 0 : checker->path->count - 1;
     return path_senders(checker->path, receiver, checker->direction);

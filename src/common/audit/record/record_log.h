@@ -34,8 +34,5 @@ MUST_CHECK bool record_log_read(struct log_checker *checker, const struct record
 MUST_CHECK bool record_log_undo(const struct log_checker *checker, struct record_log *history,
                                 size_t index, struct touched_fields *touched, struct error *error);
 
-/* path_senders() for the receiver. */
-uint32_t log_senders(const struct log_checker *checker);
-
-/* Names those of the senders as the suspects of `error`, and is false. */
+/* Names those of the receiver's path_senders() as the suspects of `error`, and is false. */
 bool log_blame(const struct log_checker *checker, uint32_t suspects, struct error *error);

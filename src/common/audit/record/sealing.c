@@ -108,6 +108,15 @@ static bool is_sealed(const struct sealing *sealing, struct span name)
     return seals_hide_field(sealing->seals, sealing->direction, name);
 }
 
+/* As fields_next(), and gives the field as the list has it. */
+static bool next_whole(struct reader *list, struct field *field, struct span *whole)
+{
+    struct span before = list->rest;
+    bool more = fields_next(list, field);
+    *whole = span_first(before, before.len - list->rest.len);
+    return more;
+}
+
 /* `hidden` has the list with its length, and becomes the field's value before base64. */
 static bool add_seal_field(const struct sealing *sealing, const struct part *part,
                            struct buf *hidden, struct buf *out, struct error *error)
@@ -135,10 +144,15 @@ static bool seal_fields(const struct sealing *sealing, const struct part *part, 
                         struct error *error)
 {
     struct buf hidden = {0};
+    /* So that neither has to grow. */
+    size_t most = LIST_WIDTH + part->payload.len + SEAL_TAG_SIZE + SEAL_BLOCK;
+    buf_reserve(&hidden, most);
+    buf_reserve(out, most / 3 * 4 + sizeof SEAL_FIELD + 2 * LIST_WIDTH);
     struct block list = buf_open_block(&hidden, LIST_WIDTH);
     struct reader reader = reader_of(part->payload);
-    for (struct field field; fields_next(&reader, &field);)
-        fields_add(is_sealed(sealing, field.name) ? &hidden : out, field.name, field.value);
+    struct span whole;
+    for (struct field field; next_whole(&reader, &field, &whole);)
+        buf_put(is_sealed(sealing, field.name) ? &hidden : out, whole);
     if (buf_len(&hidden) <= UINT16_MAX)
         buf_close_block(&hidden, list);
     bool ok = add_seal_field(sealing, part, &hidden, out, error);
@@ -152,7 +166,8 @@ static bool take_clear(const struct sealing *sealing, struct span list, struct b
 {
     size_t seals = 0;
     struct reader reader = reader_of(list);
-    for (struct field field; fields_next(&reader, &field);) {
+    struct span whole;
+    for (struct field field; next_whole(&reader, &field, &whole);) {
         if (span_is(field.name, SEAL_FIELD)) {
             *seal = field.value;
             seals++;
@@ -160,48 +175,50 @@ static bool take_clear(const struct sealing *sealing, struct span list, struct b
             return fail(error, CHECK_RECORD_FORMAT, "the %s has %.*s in the clear, which is sealed",
                         direction_name(sealing->direction), SPAN_ARGS(field.name));
         } else {
-            fields_add(out, field.name, field.value);
+            buf_put(out, whole);
         }
     }
     return seals == 1 || refuse(sealing, seals ? "more than one seal" : "no seal", error);
 }
 
 /* No error quotes what was sealed, since a notice takes it to the middleboxes. */
-static bool take_hidden(const struct sealing *sealing, struct span plain, struct buf *out,
+static bool find_hidden(const struct sealing *sealing, struct span plain, struct span *list,
                         struct error *error)
 {
     struct reader padded = reader_of(plain);
-    struct span list = read_block(&padded, LIST_WIDTH);
-    struct reader reader = reader_of(list);
+    *list = read_block(&padded, LIST_WIDTH);
+    struct reader reader = reader_of(*list);
     for (struct field field; fields_next(&reader, &field);)
         if (!is_sealed(sealing, field.name))
             return refuse(sealing, "a sealed field that the site does not list", error);
     if (padded.failed || !reader_done(&reader) || padded.rest.len >= SEAL_BLOCK ||
         !span_is_zeros(padded.rest))
         return refuse(sealing, "a malformed seal", error);
-    buf_put(out, list);
-    return !out->failed || fail_memory(error);
+    return true;
 }
 
 static bool open_fields(const struct sealing *sealing, const struct part *part, struct buf *out,
                         struct error *error)
 {
-    struct span text = {0};
+    struct span text = {0}, list;
+    buf_reserve(out, part->payload.len);
     if (!take_clear(sealing, part->payload, out, &text, error))
         return false;
     size_t len = text.len / 4 * 3;
     /* OpenSSL would read padding as zeros, wherever it stands. */
     if (!text.len || text.len % (SEAL_BLOCK / 3 * 4) || memchr(text.data, '=', text.len))
         return refuse(sealing, "a malformed seal", error);
-    struct buf hidden = {0};
-    uint8_t *bytes = buf_reserve(&hidden, len);
-    bool ok = !bytes ? fail_memory(error)
-              : EVP_DecodeBlock(bytes, text.data, (int)text.len) != (int)len
-                  ? refuse(sealing, "a malformed seal", error)
-                  : decrypt_part(sealing, part, span_of(bytes, len), bytes, error) &&
-                        take_hidden(sealing, span_of(bytes, len - SEAL_TAG_SIZE), out, error);
-    buf_clear(&hidden);
-    return ok;
+    uint8_t *room = buf_reserve(out, len);
+    if (!room)
+        return fail_memory(error);
+    if (EVP_DecodeBlock(room, text.data, (int)text.len) != (int)len)
+        return refuse(sealing, "a malformed seal", error);
+    if (!decrypt_part(sealing, part, span_of(room, len), room, error) ||
+        !find_hidden(sealing, span_of(room, len - SEAL_TAG_SIZE), &list, error))
+        return false;
+    memmove(room, room + LIST_WIDTH, list.len);
+    buf_commit(out, list.len);
+    return true;
 }
 
 bool part_seal(const struct sealing *sealing, struct part *part, struct buf *out,

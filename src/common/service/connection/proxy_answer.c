@@ -190,9 +190,10 @@ static void answer_write(struct exchange *exchange, const struct part *part)
     struct error unused;
     if (part->type == PART_HEAD && head_parse(part->payload, DIRECTION_REQUEST, &head, &unused)) {
         self->kind = request_kind_of(&head);
-        buf_printf(&self->request, "%.*s https://%.*s%.*s", SPAN_ARGS(head.method),
-                   SPAN_ARGS(head.authority),
-                   SPAN_ARGS(span_starts(head.path, "/") ? head.path : span_text("/")));
+        buf_put(&self->request, head.method);
+        buf_put_text(&self->request, " https://");
+        buf_put(&self->request, head.authority);
+        buf_put(&self->request, span_starts(head.path, "/") ? head.path : span_text("/"));
         buf_put_uint(&self->request, 1, 0);
     }
     exchange_write(exchange->lower, part);

@@ -15,8 +15,8 @@ struct answer_rules {
     bool is_gateway;
 };
 
-/* Returns the exchange to use in place of the pool's `answer`, which it takes. But at a gateway,
- * the final head says how it came. A middlebox's answer is made harmless, and a redirect of one
+/* Returns the exchange to use in place of the pool's `answer`, which it takes. The final head says
+ * how it came, except at a gateway. A middlebox's answer is made harmless, and a redirect of one
  * that a fetch would not follow fails the exchange. NULL, after closing `answer`, for lack of
  * memory; NULL is allowed. */
 struct exchange *proxy_answer(struct exchange *answer, struct answer_rules rules);
