@@ -10,6 +10,7 @@ from harness import BUILD, HELLO, RELEASE_BUILD, wait_until
 from load import size
 from operator_tools import events, reload
 from pooled import warm
+from sealed import ALL
 
 ALLOW = ["request-header:x-seen", "response-header:x-seen"]
 FILTERS = [
@@ -63,11 +64,11 @@ def check(result):
 class Path:
     """A client, a middlebox and a server, of which one is starved."""
 
-    def __init__(self, world, starver, monkeypatch, starved, **route):
+    def __init__(self, world, starver, monkeypatch, starved, seal=None, **route):
         self.world, self.starver, self.monkeypatch = world, starver, monkeypatch
         self.starved = starved
         world.ca.server(), world.ca.middlebox(allow=ALLOW)
-        server = self.within("server", world.server)
+        server = self.within("server", lambda: world.server(seal=seal))
         self.waf = self.within(
             "middlebox", lambda: world.middlebox(server, allow=ALLOW, filters=FILTERS, **route)
         )
@@ -88,9 +89,10 @@ class Path:
         self.within("client", lambda: warm(self.world, self.waf, False, True))
 
 
+@pytest.mark.parametrize("seal", [None, ALL], ids=["open", "sealed"])
 @pytest.mark.parametrize("starved", ["client", "middlebox", "server"])
-def test_any_allocation_of_a_fetch_may_fail(world, starver, monkeypatch, starved):
-    path = Path(world, starver, monkeypatch, starved)
+def test_any_allocation_of_a_fetch_may_fail(world, starver, monkeypatch, starved, seal):
+    path = Path(world, starver, monkeypatch, starved, seal)
     outcomes = [check(result) for result in starver.each(path.fetch)]
     assert outcomes.count(False) > 10
     assert check(path.fetch())
