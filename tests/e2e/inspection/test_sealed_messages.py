@@ -4,7 +4,6 @@ import pytest
 from firewall import CORE_RULE_SET, modsecurity, rule_ids
 from icap_peer import icap, with_field
 from inspectors import asking, inspections, outcome, running_scanner, upload
-from middleboxes import site_keys
 from refusals import assert_logged
 from sealed import ALL, FORM, LOGIN, PAGE, SET_COOKIE, assert_logged_in, sealing
 
@@ -86,11 +85,9 @@ def test_an_authorisers_refusal_goes_without_sealed_fields(world, app):
         fields = [("location", "/in"), ("set-cookie", "state=1")]
         login.answer = lambda handler, _: handler.reply(302, b"", fields)
         box = accepting(world, app, {"ask": {"url": login.url}})
-        result = world.curl(
-            world.middlebox(box, "gw.test", ["gateway"], **site_keys(world)), "/", "-i"
-        )
-    assert b"location: /in" in result.out
-    assert b"state=1" not in result.out
+        result = world.fetch(box, "/", "-D", (head := world.file("head")))
+    assert "location: /in" in head.read_text(), result.err
+    assert "state=1" not in head.read_text()
 
 
 @DIRECTIONS

@@ -32,14 +32,19 @@ static void take_records(struct relay *relay, struct flow *flow, struct span byt
     }
 }
 
+static void overhear(const struct relay *relay, struct span bytes)
+{
+    if (relay->cheat->trick->plot == PLOT_EAVESDROP && bytes.len &&
+        write(STDOUT_FILENO, bytes.data, bytes.len) < 0)
+        abort();
+}
+
 static void pump(struct relay *relay, struct flow *flow)
 {
     bool swaps = relay->cheat->trick->plot == PLOT_SWAP_EXCHANGES;
     struct part part;
     while (exchange_read(flow->from, &part) == IO_OK) {
-        if (relay->cheat->trick->plot == PLOT_EAVESDROP && part.payload.len &&
-            write(STDOUT_FILENO, part.payload.data, part.payload.len) < 0)
-            abort();
+        overhear(relay, part.payload);
         if (part.type == PART_DATA) {
             if (swaps && flow == &relay->flows[0][DIRECTION_RESPONSE])
                 buf_put(&relay->first_response, part.payload);
@@ -65,6 +70,7 @@ static bool begin_exchange(struct relay *relay, struct exchange *accepted)
         !span_to_number(span_after(path, 1), &number) ||
         session_open(relay->server, &opened) != IO_OK)
         return false;
+    overhear(relay, head.payload);
     exchange_write(opened, &head);
     if (relay->cheat->trick->plot == PLOT_REPLAY_EXCHANGE && !relay->replay &&
         session_open(relay->server, &relay->replay) == IO_OK)
