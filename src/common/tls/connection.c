@@ -229,6 +229,16 @@ static bool tls_is_dry(struct pipe *pipe)
            pipe_is_dry(pipe->lower) && !SSL_has_pending(tls->ssl);
 }
 
+/* To read a ticket OpenSSL 3.0 sets up its write buffer too, and keeps it until the next write. An
+ * empty one sends nothing. */
+static void release_write_buffer(struct tls *tls)
+{
+    size_t written;
+    tls->got_ticket = false;
+    if (tls->state == TLS_OPEN && !tls->write_ended && !SSL_in_init(tls->ssl))
+        SSL_write_ex(tls->ssl, "", 0, &written);
+}
+
 static enum io tls_read(struct pipe *pipe, uint8_t *into, size_t size, size_t *got)
 {
     struct tls *tls = tls_of(pipe);
@@ -253,6 +263,8 @@ static enum io tls_read(struct pipe *pipe, uint8_t *into, size_t size, size_t *g
             result = IO_WAIT;
     }
     tls->read_ended = result == IO_END;
+    if (tls->got_ticket && (result == IO_OK || result == IO_WAIT))
+        release_write_buffer(tls);
     if (tls->state == TLS_OPEN && tls->held_output.data && !SSL_in_init(tls->ssl)) {
         write_held_output(tls);
         task_wake(pipe->owner);

@@ -63,8 +63,9 @@ struct tls {
     EVP_PKEY *own_key;
     bool lower_ended, read_ended, write_ended;
     enum turn_kind first_turn;
-    bool begun;   /* the handshake has had a turn */
-    bool written; /* by the pipe's owner */
+    bool begun;      /* the handshake has had a turn */
+    bool written;    /* by the pipe's owner */
+    bool got_ticket; /* in the latest read */
     bool holds_tickets;
     struct buf held_tickets; /* sealed records, which have to precede the next ones */
     struct tls_facts facts;

@@ -43,6 +43,7 @@ static void entry_free(struct cached_ticket *entry)
 static int on_session(SSL *ssl, SSL_SESSION *session)
 {
     struct tls *tls = SSL_get_app_data(ssl);
+    tls->got_ticket = true;
     struct identity *server = SSL_session_reused(ssl) ? tls->ticket.peer : tls->facts.peer;
     const uint8_t *ticket;
     size_t len;
