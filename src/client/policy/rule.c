@@ -8,6 +8,7 @@
 #include "common/base/text.h"
 #include "common/connect/forward_proxy.h"
 #include "common/schema/layers.h"
+#include "common/schema/seals.h"
 
 /* Takes `text`, and returns a copy that the config owns. */
 static const char *keep_text(struct node node, struct buf *text)
@@ -153,20 +154,11 @@ static void read_names(struct node node, struct rule *rule)
     read_texts(node, rule, read_name);
 }
 
-static const char *read_sealed_part(struct node node)
-{
-    char *part = config_alloc(node.config, 1, SEAL_PART_SIZE);
-    struct error error;
-    if (part && !seal_part_read(node_text(node, ""), part, &error))
-        node_fail(node, "%s", error.message);
-    return part;
-}
-
 static void read_sealed_parts(struct node node, struct rule *rule)
 {
     if (node_count(node) > SEALS_MAX)
         node_fail(node, "a site seals at most %d parts", SEALS_MAX);
-    read_texts(node, rule, read_sealed_part);
+    read_texts(node, rule, node_sealed_part);
 }
 
 static void read_paths(struct node node, struct rule *rule)

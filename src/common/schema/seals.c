@@ -3,6 +3,16 @@
 #include "common/audit/seals.h"
 #include "common/base/buf.h"
 
+const char *node_sealed_part(struct node item)
+{
+    char part[SEAL_PART_SIZE];
+    struct error error;
+    if (seal_part_read(node_text(item, ""), part, &error))
+        return config_copy(item.config, span_text(part));
+    node_fail(item, "%s", error.message);
+    return NULL;
+}
+
 struct sealed_parts node_sealed_parts(struct node list)
 {
     struct sealed_parts sealed = {0};
@@ -13,13 +23,10 @@ struct sealed_parts node_sealed_parts(struct node list)
     struct buf bytes = {0};
     while (sealed.parts && sealed.count < node_count(list) && config_ok(list.config)) {
         struct node item = node_at(list, sealed.count);
-        char part[SEAL_PART_SIZE];
-        struct error error;
-        if (!seal_part_read(node_text(item, ""), part, &error)) {
-            node_fail(item, "%s", error.message);
+        const char *part = node_sealed_part(item);
+        if (!part)
             break;
-        }
-        sealed.parts[sealed.count++] = config_copy(list.config, span_text(part));
+        sealed.parts[sealed.count++] = part;
         buf_put_block(&bytes, 1, span_text(part));
         if (bytes.failed)
             node_fail(item, "out of memory");

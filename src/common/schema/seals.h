@@ -1,4 +1,4 @@
-/* Lists of sealed parts: a site's `seal`, and a route's `require-sealed`. */
+/* Sealed parts, as `seal` and `require-sealed` list them. */
 #pragma once
 
 #include "common/config/config.h"
@@ -10,5 +10,8 @@ struct sealed_parts {
     struct span list; /* as a server attests it */
 };
 
-/* Empty without the key. */
+/* One part, normalised. The config owns it. NULL on failure. */
+const char *node_sealed_part(struct node item);
+
+/* None may be there twice. Empty without the key. */
 struct sealed_parts node_sealed_parts(struct node list);

@@ -78,6 +78,7 @@ bool rewrite_body(struct inspector *inspector, struct error *error)
 bool rewrite_is_permitted(const struct inspector *inspector, struct error *error)
 {
     enum direction direction = inspector->responder.instance.direction;
+    const struct seals *seals = inspector->responder.instance.context->seals;
     const char *lacks = "its change is not permitted: the certificate lacks --allow";
     if (inspector->rewriter.active &&
         !grant_allows_body(inspector_settings(inspector)->grant, direction))
@@ -89,15 +90,13 @@ bool rewrite_is_permitted(const struct inspector *inspector, struct error *error
         for (size_t i = 0; i < list->count; i++) {
             struct span name = list->fields[i].name;
             enum change_action action;
-            const struct seals *seals = inspector->responder.instance.context->seals;
+            if (!difference_of(name, &lists[0], &lists[1], &action))
+                continue;
             const struct sealed_part *sealed =
-                seals && difference_of(name, &lists[0], &lists[1], &action)
-                    ? sealed_against(seals, direction, name, action == CHANGE_REMOVE)
-                    : NULL;
+                sealed_against(seals, direction, name, action == CHANGE_REMOVE);
             if (sealed)
                 return fail_sealed(error, "it", name, sealed);
             if (!may_change(inspector, name) &&
-                difference_of(name, &lists[0], &lists[1], &action) &&
                 !(inspector->rewriter.active && span_is(name, "content-length")))
                 return fail(error, CHECK_FILTER, "%s %s-header:%.*s", lacks,
                             direction_name(direction),
